@@ -1,0 +1,125 @@
+package idem
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+)
+
+type (
+	callNameKey struct{}
+	callInfoKey struct{}
+	handlerKey  struct{}
+)
+
+// Keys and steps share a context key, so that the one set last wins.
+type (
+	namedKey  string
+	namedStep string
+)
+
+// ContextWithKey names the key of the one call that is made with the returned
+// context, to a client or to a server wrapper. Handlers do not inherit it.
+func ContextWithKey(ctx context.Context, key string) context.Context {
+	return context.WithValue(ctx, callNameKey{}, namedKey(key))
+}
+
+// ContextWithStep names a deduplicated call that a [ModeLease] handler makes.
+// The call's key is [StepKey], so a rerun of the handler repeats it. Give each
+// call its own name, and the callee a TTL that covers the caller's.
+func ContextWithStep(ctx context.Context, name string) context.Context {
+	return context.WithValue(ctx, callNameKey{}, namedStep(name))
+}
+
+// StepKey returns a key for a call that a [ModeLease] handler makes to a third
+// party. It derives from name and the handler's scope, service, method and key,
+// and is "st-" and 32 hexadecimal digits. Outside such a handler it is an error.
+func StepKey(ctx context.Context, name string) (string, error) {
+	handler, ok := ctx.Value(handlerKey{}).(*handlerContext)
+	if !ok || handler.mode != ModeLease {
+		return "", errors.New("idem: steps need the context of a handler with mode=lease")
+	}
+	if name == "" {
+		return "", errors.New("idem: a step needs a name")
+	}
+	form := []byte("idem step 1")
+	for _, part := range []string{handler.id.Scope, handler.id.Service, handler.id.Method, handler.id.Key, name} {
+		form = fmt.Appendf(form, " %d:%s", len(part), part)
+	}
+	sum := sha256.Sum256(form)
+	return "st-" + hex.EncodeToString(sum[:16]), nil
+}
+
+// HandlerKey returns the key of the call that a handler is serving, to log or to
+// store beside its effect. It is "" outside a deduplicated handler.
+func HandlerKey(ctx context.Context) string {
+	if handler, ok := ctx.Value(handlerKey{}).(*handlerContext); ok {
+		return handler.id.Key
+	}
+	return ""
+}
+
+// CallInfo tells how a call went, whether or not it succeeded.
+type CallInfo struct {
+	Key      string
+	Replayed bool // the answer came from an earlier request's record
+	Attempts int  // requests made, polls of a call in progress included
+}
+
+// ContextWithCallInfo makes a call with the returned context fill in *info
+// before it returns. Calls that run at once need one each.
+func ContextWithCallInfo(ctx context.Context, info *CallInfo) context.Context {
+	return context.WithValue(ctx, callInfoKey{}, info)
+}
+
+// A handlerContext tells a handler's own calls where they come from, and hides
+// what was meant for the call that it serves.
+type handlerContext struct {
+	context.Context
+	id   RecordID
+	mode Mode
+}
+
+func (c *handlerContext) Value(key any) any {
+	switch key.(type) {
+	case handlerKey:
+		return c
+	case callNameKey, callInfoKey:
+		return nil
+	}
+	return c.Context.Value(key)
+}
+
+func keyInContext(ctx context.Context) (key string, named bool, refusal *Problem) {
+	switch name := ctx.Value(callNameKey{}).(type) {
+	case namedKey:
+		return string(name), true, nil
+	case namedStep:
+		key, err := StepKey(ctx, string(name))
+		if err != nil {
+			return "", false, explain(ErrMissingKey, "%v; elsewhere use idem.ContextWithKey", err)
+		}
+		return key, true, nil
+	}
+	return "", false, nil
+}
+
+// checkNestedCall refuses a handler's deduplicated call if a retry could repeat it.
+func checkNestedCall(ctx context.Context, named bool) *Problem {
+	handler, ok := ctx.Value(handlerKey{}).(*handlerContext)
+	switch {
+	case !ok:
+		return nil
+	case handler.mode == ModeTx:
+		return explain(ErrBadRequest, "the handler of %s.%s has mode=tx, and its rollback could not undo this call; "+
+			"declare it mode=lease and name the call with idem.ContextWithStep, or write the call to an outbox table",
+			handler.id.Service, handler.id.Method)
+	case !named:
+		return explain(ErrMissingKey, "the handler of %s.%s may run again, and would repeat this call under a new key; "+
+			"name the call with idem.ContextWithStep (in mode=lease) or idem.ContextWithKey",
+			handler.id.Service, handler.id.Method)
+	}
+	return nil
+}

@@ -1,0 +1,196 @@
+package idem
+
+// This file is the protocol: claim the key, run the handler, record the answer.
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/internal/fingerprint"
+	"github.com/idemgen/idemgen/runtime/internal/reply"
+	"github.com/idemgen/idemgen/runtime/retry"
+)
+
+// conflictReruns paces a transaction that loses to others.
+var conflictReruns = retry.Policy{Attempts: 20, Backoff: 2 * time.Millisecond, MaxBackoff: 200 * time.Millisecond}
+
+func (c *serverCall) serve(ctx context.Context) Response {
+	if c.method.dedupe.Mode == ModeNone {
+		return c.serveUnrecorded(ctx)
+	}
+	if c.claim.ID.Key == "" && c.missingKeysAllowed {
+		c.claim.ID.Key = NewKey()
+	}
+	if problem := c.admit(ctx); problem != nil {
+		return Response{Problem: problem}
+	}
+	if err := ctx.Err(); err != nil {
+		return c.storeFailed(ctx, err)
+	}
+	c.claim.Fingerprint = c.fingerprint[:]
+	if c.method.dedupe.Mode == ModeLease {
+		return c.serveLeased(context.WithoutCancel(ctx))
+	}
+	return c.serveInTx(ctx)
+}
+
+func (c *serverCall) serveUnrecorded(ctx context.Context) Response {
+	ctx, cancel := context.WithTimeout(ctx, c.method.dedupe.HandlerTimeout)
+	defer cancel()
+	c.claim.ID.Key = ""
+	mode := ModeNone
+	if outer, ok := ctx.Value(handlerKey{}).(*handlerContext); ok && outer.mode == ModeTx {
+		mode = ModeTx // called in process, it is still inside that transaction
+	}
+	answer, err := c.run(ctx, mode)
+	if err != nil {
+		return c.fail(ctx, ErrInternal, "idem: handler failed", err)
+	}
+	response := respond(answer)
+	if response.Problem != nil {
+		response.Problem.Recorded = false
+	}
+	return response
+}
+
+func (c *serverCall) serveInTx(ctx context.Context) Response {
+	// Others see this state only if the handler commits by itself, and then its
+	// effect may exist: it must never run again.
+	c.claim.State = StateIndeterminate
+	c.claim.Isolation, c.claim.Timeout = c.method.dedupe.Isolation, c.method.dedupe.HandlerTimeout
+
+	for attempt := 1; ; attempt++ {
+		tx, existing, err := c.txStore.Begin(ctx, c.claim)
+		if err != nil {
+			return c.storeFailed(ctx, err)
+		}
+		if tx == nil {
+			return c.answerDuplicate(ctx, existing)
+		}
+
+		// From here on the caller may leave. Otherwise a handler slower than the
+		// client's attempt timeout could never finish.
+		ctx = context.WithoutCancel(ctx)
+		answer, committing, err := c.runAndCommit(ctx, tx)
+		switch {
+		case err == nil:
+			return respond(answer)
+		case attempt < conflictReruns.Attempts && tx.Conflicted(err):
+			time.Sleep(conflictReruns.Delay(attempt, rand.Float64()))
+		case committing:
+			return c.fail(ctx, ErrUnavailable, "idem: commit failed", err)
+		default:
+			return c.fail(ctx, ErrInternal, "idem: handler failed", err)
+		}
+	}
+}
+
+func (c *serverCall) runAndCommit(ctx context.Context, tx Tx) (answer reply.Reply, committing bool, err error) {
+	// A failed rollback needs no answer: nothing commits without Commit.
+	rollback := func() { _ = tx.Rollback(ctx) }
+	defer func() {
+		if !committing {
+			rollback()
+		}
+	}()
+
+	timeout := c.method.dedupe.HandlerTimeout
+	handlerCtx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	// A handler that ignores its context must not keep the key for ever.
+	watchdog := time.AfterFunc(timeout, rollback)
+	answer, err = c.run(tx.Context(handlerCtx), ModeTx)
+	if !watchdog.Stop() || handlerCtx.Err() != nil {
+		err = errors.Join(fmt.Errorf("the handler-timeout of %s passed", timeout), err)
+	}
+	if err != nil {
+		return answer, false, err
+	}
+	return answer, true, tx.Commit(ctx, Commit{Reply: answer.Encode(), Discard: answer.Failed()})
+}
+
+// answerDuplicate answers a call whose claim was not written.
+func (c *serverCall) answerDuplicate(ctx context.Context, existing Record) Response {
+	if existing.State == StateAbsent {
+		return c.answerOutsideWindow(existing.Now, ErrBadKey)
+	}
+	// An aborted or erased record has no fingerprint, and answers any arguments.
+	if stored := existing.Fingerprint; len(stored) > 0 && !bytes.Equal(stored, c.claim.Fingerprint) {
+		if !fingerprint.Comparable(stored) {
+			return c.fail(ctx, ErrInternal, "idem: record unreadable", errors.New("the fingerprint is corrupt, or from a later version"))
+		}
+		return refuse(ErrKeyReused)
+	}
+	if existing.State == StateLapsed && !c.mayTakeOver() {
+		return c.seal(ctx, existing)
+	}
+	return c.replay(ctx, existing)
+}
+
+// answerOutsideWindow explains a claim that was not written though no record exists.
+func (c *serverCall) answerOutsideWindow(now time.Time, tooEarly error) Response {
+	switch claim := &c.claim; {
+	case !claim.NotAfter.IsZero() && now.After(claim.NotAfter):
+		return refuse(ErrKeyExpired)
+	case now.Before(claim.NotBefore):
+		return Response{Problem: explain(tooEarly, "the call is dated more than %s ahead of the store's clock, which reads %s",
+			clockSkew, now.UTC().Format(time.RFC3339))}
+	}
+	return inProgress() // the record that was in the way has gone since
+}
+
+// replay answers with what a record says, and changes nothing.
+func (c *serverCall) replay(ctx context.Context, record Record) Response {
+	switch record.State {
+	case StateAnswered:
+	case StateIndeterminate:
+		return Response{Problem: recorded(ErrIndeterminate), Replayed: record.Token != c.claim.Token}
+	default:
+		return inProgress()
+	}
+	answer, err := reply.Decode(record.Reply)
+	if err == nil && answer.Kind == reply.Success && answer.Codec != c.method.codec {
+		err = fmt.Errorf("the reply has codec %q, and the method %q", answer.Codec, c.method.codec)
+	}
+	if err == nil && len(record.Fingerprint) == 0 && (answer.Kind == reply.Success || answer.Failed()) {
+		err = errors.New("the fingerprint is missing")
+	}
+	if err != nil {
+		return c.fail(ctx, ErrInternal, "idem: record unreadable", err)
+	}
+	response := respond(answer)
+	response.Replayed = record.Token != c.claim.Token
+	return response
+}
+
+// respond makes first answers and replays alike, so that they can't differ.
+func respond(answer reply.Reply) Response {
+	switch answer.Kind {
+	case reply.Success:
+		return Response{Body: answer.Body}
+	case reply.Aborted:
+		return Response{Problem: recorded(ErrAborted)}
+	case reply.Erased:
+		return Response{Problem: recorded(ErrErased)}
+	}
+	return Response{Problem: &Problem{
+		Status: answer.Status, Code: answer.Code, Detail: answer.Detail, Data: bytes.Clone(answer.Body),
+		Recorded: true, InDoubt: answer.Kind == reply.FailureInDoubt,
+	}}
+}
+
+func recorded(reserved error) *Problem {
+	problem := ProblemOf(reserved)
+	problem.Recorded = true
+	return problem
+}
+
+func inProgress() Response {
+	response := refuse(ErrInProgress)
+	response.Problem.RetryAfter = time.Second // the least that HTTP can say
+	return response
+}

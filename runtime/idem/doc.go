@@ -1,0 +1,14 @@
+// Package idem is the runtime under the code that idemgen generates: a [Client]
+// that gives each call one key and retries it, and a [Server] that acts on each
+// key once.
+//
+// Every call ends in one of three ways, which [OutcomeOf] tells apart:
+//
+//   - [Succeeded]: it took effect.
+//   - [Failed]: it did not, and never will.
+//   - [Unknown]: it may have. Call again under [KeyOf] the error, or resolve that key.
+//
+// Applications mostly use the outcomes, the errors, the ContextWith functions and
+// the options. [Method] and [Handler] are for generated code and adapters;
+// [Store], [Transport] and [Observer] are for those who write one.
+package idem

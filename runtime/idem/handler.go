@@ -1,0 +1,134 @@
+package idem
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+
+	"github.com/idemgen/idemgen/runtime/internal/fingerprint"
+	"github.com/idemgen/idemgen/runtime/internal/reply"
+)
+
+// A Handler is a method with its implementation, as [Method.Handler] makes it.
+type Handler interface {
+	declared() *declaration
+	serveEncoded(ctx context.Context, call *serverCall, body []byte) Response
+}
+
+// Handler binds the method to its implementation, for [NewServer].
+func (m *Method[Req, Res]) Handler(implementation func(context.Context, Req) (Res, error)) Handler {
+	return &typedHandler[Req, Res]{m, m.declaration(), implementation}
+}
+
+type typedHandler[Req, Res any] struct {
+	method         *Method[Req, Res]
+	declaration    *declaration
+	implementation func(context.Context, Req) (Res, error)
+}
+
+func (h *typedHandler[Req, Res]) declared() *declaration { return h.declaration }
+
+func (h *typedHandler[Req, Res]) serveEncoded(ctx context.Context, call *serverCall, body []byte) Response {
+	codec := h.method.codec()
+	if call.strict && h.method.Codec == nil {
+		codec = jsonCodec[Req, Res]{strict: true}
+	}
+	req, err := codec.DecodeRequest(body)
+	if err != nil {
+		return Response{Problem: explain(ErrBadRequest, "%v", err)}
+	}
+	if h.method.Key != nil {
+		call.claim.ID.Key = h.method.Key(req)
+	}
+	// A handler may modify its request, so a rerun gets a new one.
+	return h.serve(ctx, call, req, func() (Req, error) { return codec.DecodeRequest(body) })
+}
+
+func (m *Method[Req, Res]) callServer(ctx context.Context, s *Server, req Req) (Res, error) {
+	h, ok := s.handlers[route{m.Service, m.Name}].(*typedHandler[Req, Res])
+	if !ok {
+		return *new(Res), errorFromProblem(m.declaration(), "", ProblemOf(ErrNoMethod))
+	}
+	key, _, err := m.keyOf(ctx, h.declaration, req)
+	if err != nil {
+		return *new(Res), err
+	}
+	call := s.newCall(h.declaration, key)
+	response := call.observed(ctx, Request{Service: m.Service, Method: m.Name, Key: key}, func(ctx context.Context) Response {
+		return h.serve(ctx, call, req, nil)
+	})
+	var info CallInfo
+	body, err := unpack(h.declaration, call.claim.ID.Key, response, &info)
+	return m.conclude(ctx, h.declaration, info, body, err)
+}
+
+// work runs a handler, and encodes its result. If the arguments can't be given
+// to it again as they were, a rerun fails with errArgumentsChanged.
+type work func(ctx context.Context, rerun bool) ([]byte, error)
+
+var errArgumentsChanged = errors.New("the handler modified its arguments, so it can't be rerun")
+
+func (h *typedHandler[Req, Res]) serve(ctx context.Context, call *serverCall, req Req, decodeAgain func() (Req, error)) Response {
+	codec := h.method.codec()
+	if h.declaration.dedupe.Mode != ModeNone {
+		var err error
+		if call.fingerprint, err = h.fingerprint(req); err != nil {
+			return Response{Problem: explain(ErrBadRequest, "the request can't be encoded: %v", err)}
+		}
+	}
+	call.work = func(ctx context.Context, rerun bool) ([]byte, error) {
+		req := req
+		if rerun {
+			var err error
+			if decodeAgain != nil {
+				req, err = decodeAgain()
+			}
+			if sum, _ := h.fingerprint(req); err != nil || sum != call.fingerprint {
+				return nil, errArgumentsChanged
+			}
+		}
+		res, err := h.implementation(ctx, req)
+		if err != nil {
+			return nil, err
+		}
+		body, err := codec.EncodeResult(res)
+		if err != nil {
+			return nil, fmt.Errorf("%w: %s", errUnrecordable, err.Error())
+		}
+		return body, nil
+	}
+	return call.serve(ctx)
+}
+
+func (h *typedHandler[Req, Res]) fingerprint(req Req) (fingerprint.Sum, error) {
+	return fingerprint.Of(func(dst []byte) ([]byte, error) { return h.method.codec().AppendCanonical(dst, req) })
+}
+
+// errUnrecordable means that the handler finished, but its answer is of no use.
+var errUnrecordable = errors.New("the answer can't be recorded")
+
+// run runs the handler, and returns its final answer or why there is none.
+func (c *serverCall) run(ctx context.Context, mode Mode) (answer reply.Reply, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	rerun := c.executed
+	c.executed = true
+	answer = reply.Reply{Kind: reply.Success, Codec: c.method.codec}
+	answer.Body, err = c.work(&handlerContext{ctx, c.claim.ID, mode}, rerun)
+	if err != nil {
+		problem, err := finalProblem(c.method.errors, err)
+		if err != nil {
+			return reply.Reply{}, err
+		}
+		answer.Kind, answer.Body = reply.Failure, problem.Data
+		answer.Status, answer.Code, answer.Detail = problem.Status, problem.Code, problem.Detail
+	}
+	if size := len(answer.Body) + len(answer.Detail); size > c.maxReplyBytes {
+		return reply.Reply{}, fmt.Errorf("%w: it has %d bytes, and the limit is %d", errUnrecordable, size, c.maxReplyBytes)
+	}
+	return answer, nil
+}

@@ -1,0 +1,60 @@
+package idem
+
+import "context"
+
+// An Observer is told what clients, servers and stores do, for traces and
+// metrics; package idemotel has one. It never sees arguments or results.
+type Observer interface {
+	// Observe is called as an activity starts. The activity runs with the
+	// returned context, and calls the returned function once when it ends.
+	Observe(ctx context.Context, activity Activity) (context.Context, func(Ending))
+}
+
+// ActivityKind tells activities apart. Observers ignore kinds that they don't know.
+type ActivityKind int
+
+// The kinds of activity.
+const (
+	ActivityCall    ActivityKind = iota + 1 // a client's call, with all its attempts
+	ActivityAttempt                         // one request of a client
+	ActivityServe                           // one request at a server
+	ActivityPurge                           // one purge of a store
+)
+
+// An Activity is a piece of work that is starting.
+type Activity struct {
+	Kind            ActivityKind
+	Op              Op
+	Service, Method string
+
+	// Key suits a span. It would ruin a metric, as no two calls share it.
+	Key string
+
+	// Attempt numbers a call's requests from 1, polls of a call in progress included.
+	Attempt int
+
+	// Header is [Request.Header]. An observer may add to an attempt's, and read a server's.
+	Header map[string][]string
+}
+
+// An Ending tells how an activity went.
+type Ending struct {
+	// Err is nil on success. [OutcomeOf] applies to a call's, and [CodeOf] to all.
+	Err error
+
+	Executed        bool  // the server ran the handler
+	Replayed        bool  // the answer came from an earlier request's record
+	BudgetExhausted bool  // the call gave up for want of retry budget
+	Purged          int64 // records removed
+}
+
+func observe(ctx context.Context, observer Observer, activity Activity) (context.Context, func(Ending)) {
+	if observer == nil {
+		return ctx, func(Ending) {}
+	}
+	return observer.Observe(ctx, activity)
+}
+
+func (r Request) activity(kind ActivityKind) Activity {
+	return Activity{Kind: kind, Op: r.Op, Service: r.Service, Method: r.Method, Key: r.Key, Header: r.Header}
+}

@@ -1,0 +1,112 @@
+package idem
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/internal/reply"
+)
+
+// A Problem is a server's reason for giving no result. [errors.Is] compares
+// problems by Code.
+type Problem struct {
+	Status int    // as in HTTP
+	Code   string // empty if the answer was not idemgen's, but a proxy's, say
+	Detail string
+	Data   []byte // the encoded value of a declared error type
+
+	Recorded   bool          // it comes from a record, so it is final
+	InDoubt    bool          // an earlier attempt ran and did not finish, so it may have had an effect
+	RetryAfter time.Duration // the wait that the server asks for, or 0
+}
+
+// The errors with reserved codes, to be tested for with [errors.Is].
+// Only [ErrAborted] proves that a call has [Failed].
+var (
+	ErrMissingKey    = reserve(400, "missing_key", "the call has no idempotency key")
+	ErrBadKey        = reserve(400, "bad_key", "the idempotency key is malformed")
+	ErrBadRequest    = reserve(400, "bad_request", "the request is malformed")
+	ErrNoScope       = reserve(403, "no_scope", "the server can't tell whose call this is")
+	ErrNoMethod      = reserve(404, "no_method", "there is no such method")
+	ErrNoResult      = reserve(404, "no_result", "no answer is recorded for this key, but the call may still run")
+	ErrInProgress    = reserve(409, "in_progress", "a call with this key is still running")
+	ErrAborted       = reserve(410, "aborted", "the key was resolved before its call ran, and the call never will")
+	ErrIndeterminate = reserve(410, "indeterminate", "the call started, did not finish, and will not run again")
+	ErrErased        = reserve(410, "erased", "the answer for this key has been erased")
+	ErrKeyExpired    = reserve(412, "key_expired", "the key is too old: its record, if there was one, may have been purged")
+	ErrTooLarge      = reserve(413, "too_large", "the body is too large")
+	ErrKeyReused     = reserve(422, "key_reused", "the key has been used with other arguments")
+	ErrInternal      = reserve(500, "internal", "the server failed; try again with the same key")
+	ErrUnavailable   = reserve(503, "unavailable", "the server can't reach its store; try again with the same key")
+)
+
+func reserve(status int, code, detail string) error {
+	return &Problem{Status: status, Code: code, Detail: detail}
+}
+
+// Fail returns an error with which a handler gives a final answer that has no
+// declaration. The caller gets the code and message, with status 400.
+// An empty or reserved code makes the error an ordinary, transient one.
+func Fail(code, message string) error {
+	return &Problem{Status: 400, Code: code, Detail: message}
+}
+
+// ProblemOf returns a copy of the first Problem that err wraps, or nil.
+func ProblemOf(err error) *Problem {
+	problem, ok := errors.AsType[*Problem](err)
+	if !ok {
+		return nil
+	}
+	return new(*problem)
+}
+
+// CodeOf returns the code of the first Problem that err wraps, or "".
+func CodeOf(err error) string {
+	if problem, ok := errors.AsType[*Problem](err); ok {
+		return problem.Code
+	}
+	return ""
+}
+
+// Error returns the code and the detail.
+func (p *Problem) Error() string {
+	name := cmp.Or(p.Code, fmt.Sprintf("status %d", p.Status))
+	if p.Detail == "" {
+		return name
+	}
+	return name + ": " + p.Detail
+}
+
+// Is reports whether target is a Problem with the same code.
+func (p *Problem) Is(target error) bool {
+	other, ok := target.(*Problem)
+	return ok && p.Code != "" && p.Code == other.Code
+}
+
+// provesFailure asks for more than the word "aborted", which gateways use too.
+func (p *Problem) provesFailure() bool {
+	if reply.IsReserved(p.Code) {
+		return p.Is(ErrAborted) && p.Status == 410
+	}
+	return p.Recorded && !p.InDoubt
+}
+
+func (p *Problem) isTransient() bool {
+	switch p.Status {
+	case 408, 425, 429:
+		return !p.Recorded
+	case 501, 505:
+		return false
+	}
+	return !p.Recorded && (p.Status >= 500 || p.Is(ErrInProgress))
+}
+
+// explain returns a reserved error with a detail of its own, cut short since it
+// may quote the request.
+func explain(reserved error, format string, args ...any) *Problem {
+	problem := ProblemOf(reserved)
+	problem.Detail = fmt.Sprintf("%.400s", fmt.Sprintf(format, args...))
+	return problem
+}

@@ -1,0 +1,159 @@
+package idemhttp
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/internal/jsonwire"
+)
+
+// A HandlerOption configures [NewHandler].
+type HandlerOption func(*handler)
+
+// WithMaxRequestBytes limits a request's body; the default is 4 MiB.
+func WithMaxRequestBytes(n int) HandlerOption {
+	return func(h *handler) { h.maxBytes = int64(n) }
+}
+
+// WithBodyTimeout limits the time that a request's body takes to arrive, on an
+// [http.Server] that has no ReadTimeout. The default is 30 seconds.
+func WithBodyTimeout(d time.Duration) HandlerOption {
+	return func(h *handler) { h.bodyTimeout = d }
+}
+
+type handler struct {
+	server      *idem.Server
+	maxBytes    int64
+	bodyTimeout time.Duration
+}
+
+// NewHandler serves a generated server wrapper. On a mux, mount it at
+// "/{Service}/"; behind a prefix, wrap it in [http.StripPrefix]. The request's
+// context reaches the scope function and the implementation.
+func NewHandler(service idem.Service, opts ...HandlerOption) http.Handler {
+	h := &handler{server: service.IdemServer(), maxBytes: defaultMaxBytes, bodyTimeout: 30 * time.Second}
+	for _, opt := range opts {
+		opt(h)
+	}
+	return h
+}
+
+func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	req, err := h.readRequest(w, r)
+	if err != nil {
+		WriteError(w, err)
+		return
+	}
+	response, _ := h.server.RoundTrip(r.Context(), req)
+	if response.Replayed {
+		w.Header().Set(HeaderReplayed, "true")
+	}
+	if response.Problem != nil {
+		WriteError(w, response.Problem)
+		return
+	}
+	write(w, http.StatusOK, typeJSON, response.Body)
+}
+
+func (h *handler) readRequest(w http.ResponseWriter, r *http.Request) (idem.Request, error) {
+	// The deadline comes first: net/http reads the rest of a refused body too.
+	if server, ok := r.Context().Value(http.ServerContextKey).(*http.Server); ok && server.ReadTimeout <= 0 && r.ContentLength != 0 {
+		// Middleware may hide the connection, and then the server's limits are all there is.
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(h.bodyTimeout))
+	}
+	req, ok := parsePath(r.URL.EscapedPath())
+	if !ok {
+		return req, explain(idem.ErrNoMethod, "the path %q is not /{Service}/{Method}, or that with /lookup or /resolve", r.URL.Path)
+	}
+	if r.Method != http.MethodPost {
+		return req, explain(idem.ErrNoMethod, "every method takes POST, not %s", r.Method)
+	}
+	body, err := h.readBody(w, r)
+	if err != nil {
+		return req, err
+	}
+	req.Header = r.Header
+	if req.Op == idem.OpCall {
+		req.Body = body
+		req.Key, err = ReadKey(r.Header)
+		return req, err
+	}
+	var q query
+	if err := jsonwire.Decode(body, &q); err != nil {
+		return req, explain(idem.ErrBadRequest, `the body must be {"key": "...", "since": "RFC 3339, optional"}: %v`, err)
+	}
+	req.Key, req.Since = q.Key, q.Since
+	return req, nil
+}
+
+func parsePath(path string) (req idem.Request, ok bool) {
+	service, rest, _ := strings.Cut(strings.TrimPrefix(path, "/"), "/")
+	method, op, hasOp := strings.Cut(rest, "/")
+	switch {
+	case op == idem.OpLookup.String():
+		req.Op = idem.OpLookup
+	case op == idem.OpResolve.String():
+		req.Op = idem.OpResolve
+	case hasOp:
+		return req, false
+	}
+	// EscapedPath is always valid, and a failure would leave the name empty.
+	req.Service, _ = url.PathUnescape(service)
+	req.Method, _ = url.PathUnescape(method)
+	return req, req.Service != "" && req.Method != ""
+}
+
+func (h *handler) readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+	if r.ContentLength > h.maxBytes {
+		w.Header().Set("Connection", "close") // or net/http waits for the body before it answers
+		return nil, explain(idem.ErrTooLarge, "the body has %d bytes, and the limit is %d", r.ContentLength, h.maxBytes)
+	}
+	// Not by ContentLength, which middleware that decompresses may leave stale.
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, h.maxBytes))
+	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return nil, explain(idem.ErrTooLarge, "the body is over the limit of %d bytes", tooLarge.Limit)
+	}
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		// Status 408 lets clients retry what a stalled network cut short.
+		problem := explain(idem.ErrBadRequest, "the body took too long to arrive")
+		problem.Status = http.StatusRequestTimeout
+		return nil, problem
+	}
+	if err != nil {
+		return nil, explain(idem.ErrBadRequest, "the body is cut short")
+	}
+	return body, nil
+}
+
+// WriteError answers with the error of a call to a server wrapper, as [NewHandler]
+// would. An error that holds no [idem.Problem] is "internal", and its text is not sent.
+func WriteError(w http.ResponseWriter, err error) {
+	p := cmp.Or(idem.ProblemOf(err), idem.ProblemOf(idem.ErrInternal))
+	if p.Status < 400 || p.Status > 599 {
+		p.Status = http.StatusInternalServerError
+	}
+	if !json.Valid(p.Data) {
+		p.Data = nil
+	}
+	if p.RetryAfter > 0 {
+		w.Header().Set("Retry-After", strconv.Itoa(int((p.RetryAfter+time.Second-1)/time.Second)))
+	}
+	body, _ := json.Marshal(problemBody{http.StatusText(p.Status), p.Status, p.Code, p.Detail, p.Recorded, p.InDoubt, p.Data})
+	write(w, p.Status, typeProblem, body)
+}
+
+func write(w http.ResponseWriter, status int, contentType string, body []byte) {
+	w.Header().Set("Content-Type", contentType)
+	w.Header().Set("Content-Length", strconv.Itoa(len(body))) // so that a cut reply can be told
+	w.WriteHeader(status)
+	_, _ = w.Write(body) // a caller that has gone will ask again
+}

@@ -1,0 +1,53 @@
+// Package idemhttp carries calls over HTTP and JSON, for generated clients and
+// for anyone with curl:
+//
+//	POST /{Service}/{Method}           with an Idempotency-Key header
+//	POST /{Service}/{Method}/lookup    {"key": "..."}
+//	POST /{Service}/{Method}/resolve   {"key": "...", "since": "RFC 3339, optional"}
+//
+// Errors are application/problem+json (RFC 9457) with a "code" member.
+package idemhttp
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+)
+
+// The headers of the protocol.
+const (
+	HeaderKey      = "Idempotency-Key"
+	HeaderReplayed = "Idempotent-Replayed" // "true" on a replay
+)
+
+const (
+	typeJSON    = "application/json"
+	typeProblem = "application/problem+json"
+
+	defaultMaxBytes = 4 << 20
+)
+
+// A query is the body of a lookup or resolve.
+type query struct {
+	Key   string    `json:"key"`
+	Since time.Time `json:"since,omitzero"`
+}
+
+type problemBody struct {
+	Title    string          `json:"title"`
+	Status   int             `json:"status"`
+	Code     string          `json:"code"`
+	Detail   string          `json:"detail"`
+	Recorded bool            `json:"recorded,omitempty"`
+	InDoubt  bool            `json:"in_doubt,omitempty"`
+	Data     json.RawMessage `json:"data,omitempty"`
+}
+
+// explain returns a reserved error with a detail of its own.
+func explain(reserved error, format string, args ...any) *idem.Problem {
+	problem := idem.ProblemOf(reserved)
+	problem.Detail = fmt.Sprintf("%.400s", fmt.Sprintf(format, args...))
+	return problem
+}

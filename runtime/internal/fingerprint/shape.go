@@ -1,0 +1,162 @@
+package fingerprint
+
+import (
+	"cmp"
+	"encoding"
+	"encoding/json"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+// A shape is what the canonical form needs to know of a type, worked out once.
+type shape struct {
+	kind   reflect.Kind
+	how    treatment
+	elem   *shape
+	fields []field
+	unset  func() []byte // the form of the zero value; nil if it has none
+}
+
+type treatment int
+
+const (
+	byKind treatment = iota
+	asInstant
+	asBytes
+	asJSON
+)
+
+type field struct {
+	name      string
+	index     []int
+	typ       reflect.Type
+	shape     *shape
+	tagged    bool
+	ignored   bool
+	omitEmpty bool
+}
+
+var shapes sync.Map // reflect.Type to *shape
+
+func shapeOf(t reflect.Type) *shape {
+	if known, ok := shapes.Load(t); ok {
+		return known.(*shape)
+	}
+	s := buildShape(t, map[reflect.Type]*shape{})
+	shapes.Store(t, s)
+	return s
+}
+
+func buildShape(t reflect.Type, building map[reflect.Type]*shape) *shape {
+	if s, ok := building[t]; ok {
+		return s
+	}
+	s := &shape{kind: t.Kind(), how: treatmentOf(t)}
+	s.unset = sync.OnceValue(func() []byte { return zeroForm(t, s) })
+	building[t] = s
+	if s.how != byKind {
+		return s
+	}
+	switch s.kind {
+	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
+		s.elem = buildShape(t.Elem(), building)
+	case reflect.Struct:
+		s.fields = jsonFields(t)
+		for i := range s.fields {
+			s.fields[i].shape = buildShape(s.fields[i].typ, building)
+		}
+	}
+	return s
+}
+
+func treatmentOf(t reflect.Type) treatment {
+	switch {
+	case t == reflect.TypeFor[time.Time]():
+		return asInstant
+	case t == reflect.TypeFor[json.Number]():
+		return asJSON
+	case t.Kind() == reflect.String:
+		// Its marshaler may mask it, as one for secrets does.
+		return byKind
+	case marshalsItself(t):
+		return asJSON
+	case t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8 && !marshalsItself(t.Elem()):
+		return asBytes
+	}
+	return byKind
+}
+
+func marshalsItself(t reflect.Type) bool {
+	pointer := reflect.PointerTo(t)
+	return pointer.Implements(reflect.TypeFor[json.Marshaler]()) || pointer.Implements(reflect.TypeFor[encoding.TextMarshaler]())
+}
+
+func zeroForm(t reflect.Type, s *shape) (form []byte) {
+	// A marshaler need not expect a zero value, which nobody has sent it.
+	defer func() { _ = recover() }()
+	form, err := s.append(nil, reflect.New(t).Elem(), 0)
+	if err != nil {
+		return nil
+	}
+	return form
+}
+
+// jsonFields returns the fields that count, sorted by name. Of those that share
+// a name, encoding/json keeps the least nested, then the tagged, and none on a tie.
+func jsonFields(t reflect.Type) []field {
+	all := collectFields(t, nil, false, map[reflect.Type]bool{})
+	rank := func(f field) int {
+		if f.tagged {
+			return 2 * len(f.index)
+		}
+		return 2*len(f.index) + 1
+	}
+	slices.SortFunc(all, func(a, b field) int {
+		return cmp.Or(strings.Compare(a.name, b.name), cmp.Compare(rank(a), rank(b)))
+	})
+	var kept []field
+	for i, f := range all {
+		beaten := i > 0 && all[i-1].name == f.name
+		tied := i+1 < len(all) && all[i+1].name == f.name && rank(all[i+1]) == rank(f)
+		if !beaten && !tied && !f.ignored {
+			kept = append(kept, f)
+		}
+	}
+	return kept
+}
+
+func collectFields(t reflect.Type, path []int, ignored bool, enclosing map[reflect.Type]bool) []field {
+	if enclosing[t] {
+		return nil
+	}
+	enclosing[t] = true
+	defer delete(enclosing, t)
+
+	var fields []field
+	for f := range t.Fields() {
+		target := f.Type
+		if target.Kind() == reflect.Pointer {
+			target = target.Elem()
+		}
+		embedsStruct := f.Anonymous && target.Kind() == reflect.Struct
+		tag := f.Tag.Get("json")
+		if tag == "-" || !f.IsExported() && !embedsStruct {
+			continue
+		}
+		name, options, _ := strings.Cut(tag, ",")
+		index := slices.Concat(path, f.Index)
+		ignored := ignored || f.Tag.Get("idem") == "-"
+		if embedsStruct && name == "" {
+			fields = append(fields, collectFields(target, index, ignored, enclosing)...)
+			continue
+		}
+		fields = append(fields, field{
+			name: cmp.Or(name, f.Name), index: index, typ: f.Type, tagged: name != "", ignored: ignored,
+			omitEmpty: slices.Contains(strings.Split(options, ","), "omitempty"),
+		})
+	}
+	return fields
+}

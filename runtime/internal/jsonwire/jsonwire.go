@@ -1,0 +1,89 @@
+// Package jsonwire reads JSON without the silent losses of [json.Unmarshal]:
+// numbers in interfaces keep their digits, and invalid UTF-8 is an error.
+package jsonwire
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+	"unicode/utf8"
+)
+
+// Decode reads the one JSON value in data. It ignores unknown members.
+func Decode[T any](data []byte, into *T) error {
+	d := decoders.Get().(*decoder)
+	err := d.decode(data, into)
+	// After an error the decoder may hold unread input.
+	if err == nil && len(data) <= maxPooledBytes {
+		decoders.Put(d)
+	}
+	return err
+}
+
+// DecodeStrictly is Decode, but refuses unknown members.
+func DecodeStrictly[T any](data []byte, into *T) error {
+	d := newDecoder()
+	d.json.DisallowUnknownFields()
+	return d.decode(data, into)
+}
+
+// Trim removes a byte order mark and the white space around a value.
+func Trim(data []byte) []byte {
+	return bytes.Trim(bytes.TrimPrefix(data, []byte("\ufeff")), " \t\r\n")
+}
+
+const maxPooledBytes = 64 << 10
+
+var decoders = sync.Pool{New: func() any { return newDecoder() }}
+
+type decoder struct {
+	input bytes.Reader
+	json  *json.Decoder
+}
+
+func newDecoder() *decoder {
+	d := new(decoder)
+	d.json = json.NewDecoder(&d.input)
+	d.json.UseNumber()
+	return d
+}
+
+func (d *decoder) decode(data []byte, into any) error {
+	if data = Trim(data); !utf8.Valid(data) {
+		return errors.New("the JSON is not UTF-8")
+	}
+	d.input.Reset(data)
+	defer d.input.Reset(nil)
+	start := d.json.InputOffset()
+	if err := d.json.Decode(into); err != nil {
+		return explain(err)
+	}
+	if d.json.InputOffset()-start != int64(len(data)) {
+		return errors.New("there is more after the JSON value")
+	}
+	return nil
+}
+
+// explain words an error for a caller who sees JSON and not Go types.
+func explain(err error) error {
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		place := "the body"
+		if mismatch.Field != "" {
+			place = fmt.Sprintf("member %q", mismatch.Field)
+		}
+		return fmt.Errorf("%s takes %s, not a JSON %s", place, mismatch.Type.Kind(), mismatch.Value)
+	}
+	switch {
+	case errors.Is(err, io.EOF):
+		return errors.New("the body is empty")
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return errors.New("the JSON is cut short")
+	case strings.HasSuffix(err.Error(), "exceeded max depth"):
+		return errors.New("the JSON is nested more than 10,000 levels deep")
+	}
+	return err
+}

@@ -1,0 +1,88 @@
+package memstore
+
+import (
+	"math"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+)
+
+const never = math.MaxInt64
+
+// An entry is a record. Its times are Unix nanoseconds.
+type entry struct {
+	id                 idem.RecordID
+	token              int64
+	fingerprint, reply []byte
+	created, expires   int64
+	leaseEnds          int64
+	leased             bool
+	held               bool // its transaction is open
+	position           int  // in the expiry heap
+}
+
+func (e *entry) write(w idem.Write, now time.Time) {
+	e.token, e.fingerprint, e.reply = w.Token, w.Fingerprint, w.Reply
+	e.leased = w.State == idem.StateRunning || w.State == idem.StateLapsed
+	e.leaseEnds = math.MinInt64
+	if w.State == idem.StateRunning {
+		e.leaseEnds = after(now, w.Lease)
+	}
+	e.expires = max(e.expires, after(now, w.Keep))
+}
+
+func after(now time.Time, d time.Duration) int64 {
+	nanos := now.UnixNano()
+	return nanos + min(int64(d), never-nanos)
+}
+
+func (e *entry) state(now time.Time) idem.State {
+	switch {
+	case e.reply != nil:
+		return idem.StateAnswered
+	case !e.leased:
+		return idem.StateIndeterminate
+	case e.leaseEnds > now.UnixNano():
+		return idem.StateRunning
+	}
+	return idem.StateLapsed
+}
+
+func (e *entry) record(now time.Time) idem.Record {
+	if e.held {
+		return idem.Record{ID: e.id, State: idem.StateHeld, Now: now}
+	}
+	record := idem.Record{
+		ID: e.id, State: e.state(now), Token: e.token, Fingerprint: e.fingerprint, Reply: e.reply,
+		Created: time.Unix(0, e.created), Now: now,
+	}
+	if e.expires != never {
+		record.Expires = time.Unix(0, e.expires)
+	}
+	return record
+}
+
+// An expiryHeap lets a purge find what has expired without reading the rest.
+type expiryHeap []*entry
+
+func (h expiryHeap) Len() int           { return len(h) }
+func (h expiryHeap) Less(i, j int) bool { return h[i].expires < h[j].expires }
+
+func (h expiryHeap) Swap(i, j int) {
+	h[i], h[j] = h[j], h[i]
+	h[i].position, h[j].position = i, j
+}
+
+func (h *expiryHeap) Push(x any) {
+	e := x.(*entry)
+	e.position = len(*h)
+	*h = append(*h, e)
+}
+
+func (h *expiryHeap) Pop() any {
+	last := len(*h) - 1
+	e := (*h)[last]
+	(*h)[last] = nil
+	*h = (*h)[:last]
+	return e
+}

@@ -1,0 +1,92 @@
+package memstore
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+)
+
+var errTxEnded = errors.New("memstore: the call's transaction has ended")
+
+type txKey struct{ store *Store }
+
+type tx struct {
+	store *Store
+	entry *entry
+
+	mu      sync.Mutex
+	ended   bool
+	effects []func()
+}
+
+// Begin implements [idem.TxStore].
+func (s *Store) Begin(_ context.Context, claim idem.Claim) (idem.Tx, idem.Record, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	e, record := s.claim(claim)
+	if e == nil {
+		return nil, record, nil
+	}
+	return &tx{store: s, entry: e}, record, nil
+}
+
+// OnCommit is this store's way to write through a call's transaction. Inside a tx
+// method, effect runs if and when the call commits a success, before any duplicate
+// can see the reply. Elsewhere it runs at once. OnCommit fails if the transaction
+// has ended.
+func (s *Store) OnCommit(ctx context.Context, effect func()) error {
+	t, ok := ctx.Value(txKey{s}).(*tx)
+	if !ok {
+		effect()
+		return nil
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.ended {
+		return errTxEnded
+	}
+	t.effects = append(t.effects, effect)
+	return nil
+}
+
+func (t *tx) Context(ctx context.Context) context.Context {
+	return context.WithValue(ctx, txKey{t.store}, t)
+}
+
+// end reports whether it was the one to end the transaction.
+func (t *tx) end() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	open := !t.ended
+	t.ended = true
+	return open
+}
+
+func (t *tx) Commit(_ context.Context, commit idem.Commit) error {
+	if !t.end() {
+		return errTxEnded
+	}
+	if !commit.Discard {
+		for _, effect := range t.effects {
+			effect()
+		}
+	}
+	t.store.mu.Lock()
+	defer t.store.mu.Unlock()
+	t.entry.reply = commit.Reply
+	t.store.publish(t.entry)
+	return nil
+}
+
+func (t *tx) Rollback(context.Context) error {
+	if t.end() {
+		t.store.mu.Lock()
+		defer t.store.mu.Unlock()
+		delete(t.store.entries, t.entry.id)
+	}
+	return nil
+}
+
+func (t *tx) Conflicted(error) bool { return false }
