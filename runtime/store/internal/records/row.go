@@ -1,0 +1,108 @@
+package records
+
+import (
+	"database/sql"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+)
+
+const (
+	maxIDPart      = 255
+	maxFingerprint = 64
+	maxArgs        = 13
+)
+
+// IDArgs returns $1 to $4: key, scope, service and method.
+func IDArgs(id idem.RecordID) []any {
+	return append(make([]any, 0, maxArgs), []byte(id.Key), []byte(id.Scope), []byte(id.Service), []byte(id.Method))
+}
+
+// FinishArgs returns [IDArgs], then token and reply.
+func FinishArgs(id idem.RecordID, token int64, reply []byte) []any {
+	return append(IDArgs(id), token, reply)
+}
+
+// ClaimArgs returns [IDArgs], then token, fingerprint, reply, lease and keep,
+// then the two bounds of the window.
+func ClaimArgs(claim idem.Claim) []any {
+	first, last := window(claim)
+	return append(writeArgs(claim.Write), first, last)
+}
+
+func writeArgs(write idem.Write) []any {
+	var reply, lease, keep any
+	if write.State == idem.StateAnswered {
+		reply = write.Reply
+	}
+	if write.State == idem.StateRunning {
+		lease = write.Lease.Microseconds()
+	}
+	if write.Keep != idem.Forever {
+		keep = write.Keep.Microseconds()
+	}
+	if write.Fingerprint == nil {
+		write.Fingerprint = []byte{} // nil would be NULL
+	}
+	return append(IDArgs(write.ID), write.Token, write.Fingerprint, reply, lease, keep)
+}
+
+func window(claim idem.Claim) (first, last int64) {
+	last = math.MaxInt64
+	if !claim.NotBefore.IsZero() {
+		first = claim.NotBefore.UnixMicro()
+	}
+	if !claim.NotAfter.IsZero() {
+		last = claim.NotAfter.UnixMicro()
+	}
+	return first, last
+}
+
+// checkSize refuses what MySQL, outside strict mode, would cut to fit.
+func checkSize(write idem.Write) error {
+	id := write.ID
+	if size := max(len(id.Key), len(id.Scope), len(id.Service), len(id.Method)); size > maxIDPart {
+		return fmt.Errorf("idem: part of a record's ID has %d bytes; the limit is %d", size, maxIDPart)
+	}
+	if size := len(write.Fingerprint); size > maxFingerprint {
+		return fmt.Errorf("idem: fingerprint has %d bytes; the limit is %d", size, maxFingerprint)
+	}
+	return nil
+}
+
+// Written returns the record that a successful claim has made.
+func Written(claim idem.Claim) idem.Record {
+	return idem.Record{ID: claim.ID, State: claim.State, Token: claim.Token, Fingerprint: claim.Fingerprint, Reply: claim.Reply}
+}
+
+// ReadRecord decodes the one row that [Table.Read] yields.
+func ReadRecord(id idem.RecordID, row Row) (idem.Record, error) {
+	record := idem.Record{ID: id}
+	var now, token, leaseEnds, created, expires sql.NullInt64
+	if err := row.Scan(&now, &token, &record.Fingerprint, &record.Reply, &leaseEnds, &created, &expires); err != nil {
+		return idem.Record{}, err
+	}
+	record.Token, record.Now, record.Created, record.Expires = token.Int64, timeOf(now), timeOf(created), timeOf(expires)
+	switch {
+	case !token.Valid:
+		record.State = idem.StateAbsent
+	case record.Reply != nil:
+		record.State = idem.StateAnswered
+	case !leaseEnds.Valid:
+		record.State = idem.StateIndeterminate
+	case leaseEnds.Int64 > now.Int64:
+		record.State = idem.StateRunning
+	default:
+		record.State = idem.StateLapsed
+	}
+	return record, nil
+}
+
+func timeOf(micros sql.NullInt64) time.Time {
+	if !micros.Valid {
+		return time.Time{}
+	}
+	return time.UnixMicro(micros.Int64).UTC()
+}

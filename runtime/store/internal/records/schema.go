@@ -1,0 +1,102 @@
+package records
+
+import (
+	"context"
+	"embed"
+	"fmt"
+	"io/fs"
+	"strings"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+)
+
+//go:embed migrations
+var migrations embed.FS
+
+// schemaVersion is the number of the last migration, in every dialect.
+const schemaVersion = 1
+
+// Verify checks that the table is there, at the version that this code knows.
+func (t *Table) Verify(ctx context.Context) error {
+	return t.attempt(ctx, func(ctx context.Context) error {
+		version, err := t.version(ctx, t.db)
+		switch {
+		case err != nil:
+			return err
+		case version == 0:
+			return fmt.Errorf("idem: the schema of table %s is missing; run Migrate, or apply its SQL files", t.name)
+		case version < schemaVersion:
+			return fmt.Errorf("idem: table %s has schema version %d and needs %d; run Migrate", t.name, version, schemaVersion)
+		case version > schemaVersion:
+			return fmt.Errorf("idem: the schema of table %s is too new: it has version %d and this program knows %d; upgrade idemgen",
+				t.name, version, schemaVersion)
+		}
+		if _, err := t.Committed(ctx, idem.RecordID{}); err != nil {
+			return fmt.Errorf("idem: read table %s: %w", t.name, err)
+		}
+		return nil
+	})
+}
+
+// Migrate applies the migrations that the table lacks. If there are none it
+// only reads, and so neither needs the right to run DDL nor waits for writers.
+func (t *Table) Migrate(ctx context.Context) error {
+	err := t.Retry(ctx, func(ctx context.Context) error {
+		if version, err := t.version(ctx, t.db); err != nil || version >= schemaVersion {
+			return err
+		}
+		return t.db.InTx(ctx, func(tx Querier) error { return t.upgrade(ctx, tx) })
+	})
+	if err != nil {
+		return fmt.Errorf("idem: migrate table %s: %w", t.name, err)
+	}
+	return t.Verify(ctx)
+}
+
+func (t *Table) upgrade(ctx context.Context, tx Querier) error {
+	// The version is read again under the lock, where a missing table would abort the transaction.
+	const versions = "CREATE TABLE IF NOT EXISTS idem_records_schema (version integer PRIMARY KEY)"
+	if err := t.runScript(ctx, tx, t.dialect.MigrationLock+";"+versions); err != nil {
+		return err
+	}
+	version, err := t.version(ctx, tx)
+	if err != nil {
+		return err
+	}
+	files, err := fs.Glob(migrations, "migrations/"+t.dialect.Name+"/*.sql")
+	if err != nil {
+		return err
+	}
+	for _, file := range files[min(version, len(files)):] {
+		script, err := migrations.ReadFile(file)
+		if err != nil {
+			return err
+		}
+		if err := t.runScript(ctx, tx, string(script)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// runScript sends statements one by one, as not every driver takes several.
+// Migrations have no semicolons but those that end a statement.
+func (t *Table) runScript(ctx context.Context, tx Querier, script string) error {
+	for statement := range strings.SplitSeq(t.Rename(script), ";") {
+		if statement = strings.TrimSpace(statement); statement == "" {
+			continue
+		}
+		if _, err := tx.Exec(ctx, statement); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *Table) version(ctx context.Context, db Querier) (version int, err error) {
+	err = db.Query(ctx, Into(&version), t.Rename(t.dialect.Fresh+"SELECT COALESCE(MAX(version), 0) FROM idem_records_schema"))
+	if err != nil && !t.dialect.NoTable(err) {
+		return 0, fmt.Errorf("idem: read the schema version of table %s: %w", t.name, err)
+	}
+	return version, nil
+}

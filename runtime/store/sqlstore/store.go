@@ -1,0 +1,114 @@
+// Package sqlstore keeps records in SQLite, PostgreSQL, MySQL or MariaDB through
+// database/sql, in the same transaction as the handler's own writes. It imports
+// no driver.
+//
+// Run [Migrate] once, give [New]'s store to a server, and write through
+// [Store.DB] in handlers.
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"iter"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/store/internal/purge"
+	"github.com/idemgen/idemgen/runtime/store/internal/records"
+)
+
+// A Store is an [idem.TxStore] on a [sql.DB]. It is safe for concurrent use.
+type Store struct {
+	config records.Config
+	engine engine
+	pool   *pool
+	table  *records.Table
+	purger *purge.Purger
+}
+
+var _ idem.TxStore = (*Store)(nil)
+
+// New returns a store on db, which purges in the background until [Store.Close].
+// It verifies the schema and runs no DDL: see [Migrate].
+func New(ctx context.Context, db *sql.DB, dialect Dialect, options ...Option) (*Store, error) {
+	s, err := connect(ctx, db, dialect, options)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.config.Timeout)
+	defer cancel()
+	if err := s.table.Verify(ctx); err != nil {
+		return nil, err
+	}
+	if err := s.table.Retry(ctx, s.engine.ready); err != nil {
+		return nil, errors.Join(err, s.pool.closeStatements())
+	}
+	s.purger = purge.Start(s.table.PurgeBatch, s.config.Purge)
+	return s, nil
+}
+
+// Migrate creates the store's tables or brings them up to date, and puts a
+// SQLite database in WAL mode. Any number of processes may call it at once.
+func Migrate(ctx context.Context, db *sql.DB, dialect Dialect, options ...Option) error {
+	s, err := connect(ctx, db, dialect, options)
+	if err != nil {
+		return err
+	}
+	if dialect == SQLite {
+		if err := s.table.Retry(ctx, s.useWAL); err != nil {
+			return err
+		}
+	}
+	return s.table.Migrate(ctx)
+}
+
+// Insert implements [idem.Store].
+func (s *Store) Insert(ctx context.Context, claim idem.Claim) (idem.Record, error) {
+	return s.table.Claim(ctx, claim, func(ctx context.Context) (idem.Record, error) {
+		return s.engine.insert(ctx, claim)
+	})
+}
+
+// Begin implements [idem.TxStore].
+func (s *Store) Begin(ctx context.Context, claim idem.Claim) (idem.Tx, idem.Record, error) {
+	var tx idem.Tx
+	record, err := s.table.Claim(ctx, claim, func(ctx context.Context) (idem.Record, error) {
+		t, record, err := s.begin(ctx, claim)
+		if t != nil {
+			tx = t
+		}
+		return record, err
+	})
+	return tx, record, err
+}
+
+// Update implements [idem.Store].
+func (s *Store) Update(ctx context.Context, update idem.Update) (bool, error) {
+	return s.table.Update(ctx, update)
+}
+
+// Get implements [idem.Store].
+func (s *Store) Get(ctx context.Context, id idem.RecordID) (idem.Record, error) {
+	return s.table.Get(ctx, id)
+}
+
+// Scan implements [idem.Store].
+func (s *Store) Scan(ctx context.Context, filter idem.Filter) iter.Seq2[idem.Record, error] {
+	return s.table.Scan(ctx, filter)
+}
+
+// Purge removes all expired records, in small batches, and returns their number.
+func (s *Store) Purge(ctx context.Context) (int64, error) {
+	return s.purger.Purge(ctx)
+}
+
+// Close stops the background purge and frees the store's prepared statements.
+// It closes the database only if package sqlitestore opened it.
+func (s *Store) Close() error {
+	s.purger.Stop()
+	err := s.pool.closeStatements()
+	if s.config.OwnsDB {
+		return errors.Join(err, s.pool.db.Close())
+	}
+	return err
+}
