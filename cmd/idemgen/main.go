@@ -1,0 +1,121 @@
+// Idemgen generates a retrying client and a deduplicating server from an annotated Go interface or a YAML spec.
+//
+// Usage:
+//
+//	idemgen [-check] [-tags LIST] [-openapi] [PACKAGES | SPEC.yaml ...]
+//	idemgen init [-yaml] [-store sqlite|postgres|mysql] DIR
+//	idemgen key KEY
+//	idemgen version
+//
+// It exits with 0 when done or up to date, with 1 when -check finds output that is not, and with 2 for bad usage or input.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/idemgen/idemgen/generator"
+)
+
+const usage = `Usage:
+  idemgen [-check] [-tags LIST] [-openapi] [PACKAGES | SPEC.yaml ...]
+        generate NAME.idem.go beside each declaration (default: the current package)
+  idemgen init [-yaml] [-store sqlite|postgres|mysql] DIR
+        write a service to start from
+  idemgen key KEY
+        print the time, datacenter, worker and sequence of a generated key
+  idemgen version
+`
+
+var (
+	errOutOfDate = errors.New("generated files are not up to date; run idemgen without -check")
+	errReported  = errors.New("the flag package has printed the error")
+)
+
+func main() {
+	os.Exit(run(context.Background(), os.Args[1:], os.Stdout, os.Stderr))
+}
+
+// console is where a command prints. A failed write to it has no better place to be reported.
+type console struct{ stdout, stderr io.Writer }
+
+func (c console) printf(format string, args ...any) { _, _ = fmt.Fprintf(c.stdout, format, args...) }
+func (c console) warnf(format string, args ...any)  { _, _ = fmt.Fprintf(c.stderr, format, args...) }
+
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	out := console{stdout, stderr}
+	command := generate
+	if len(args) > 0 && subcommands[args[0]] != nil {
+		command, args = subcommands[args[0]], args[1:]
+	}
+	err := command(ctx, out, args)
+	if err == nil || errors.Is(err, flag.ErrHelp) {
+		return 0
+	}
+	if !errors.Is(err, errReported) {
+		out.warnf("%v\n", err)
+	}
+	if errors.Is(err, errOutOfDate) {
+		return 1
+	}
+	return 2
+}
+
+var subcommands = map[string]func(context.Context, console, []string) error{}
+
+// parse parses args, in which flags may also follow operands, and returns the operands.
+func parse(flags *flag.FlagSet, out console, args []string) ([]string, error) {
+	flags.SetOutput(out.stderr)
+	flags.Usage = func() {
+		out.warnf("%s\n", usage)
+		flags.PrintDefaults()
+	}
+	var operands []string
+	for {
+		if err := flags.Parse(args); err != nil {
+			return nil, errors.Join(err, errReported)
+		}
+		if flags.NArg() == 0 {
+			return operands, nil
+		}
+		operands, args = append(operands, flags.Arg(0)), flags.Args()[1:]
+	}
+}
+
+func generate(ctx context.Context, out console, args []string) error {
+	flags := flag.NewFlagSet("idemgen", flag.ContinueOnError)
+	check := flags.Bool("check", false, "change nothing; print a diff and exit with 1 if output is stale, missing or orphaned")
+	tags := flags.String("tags", "", "a comma-separated `list` of build tags")
+	openAPI := flags.Bool("openapi", false, "also write NAME.openapi.yaml")
+	patterns, err := parse(flags, out, args)
+	if err != nil {
+		return err
+	}
+	do := generator.Generate
+	if *check {
+		do = generator.Check
+	}
+	report, err := do(ctx, generator.Config{Patterns: patterns, Tags: strings.Fields(strings.ReplaceAll(*tags, ",", " ")), OpenAPI: *openAPI})
+	for _, warning := range report.Warnings {
+		out.warnf("%s\n", warning)
+	}
+	for _, change := range report.Changes {
+		switch {
+		case *check:
+			out.printf("%s: %s\n%s", change.Path, change.State, change.Diff)
+		case change.State == generator.Orphaned:
+			out.printf("removed %s\n", change.Path)
+		default:
+			out.printf("wrote %s\n", change.Path)
+		}
+	}
+	if err == nil && *check && len(report.Changes) > 0 {
+		return errOutOfDate
+	}
+	return err
+}

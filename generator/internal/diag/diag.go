@@ -1,0 +1,108 @@
+// Package diag collects what is wrong with the input, so that one run reports all of it.
+package diag
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"go/token"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// A List holds problems and warnings. The zero value is empty.
+type List struct {
+	Dir string // paths below it are printed relative to it
+
+	problems, warnings []entry
+}
+
+type entry struct {
+	pos  token.Position
+	text string
+}
+
+// Addf records a problem, worded as "what is wrong; how to mend it".
+func (l *List) Addf(pos token.Position, format string, args ...any) {
+	l.problems = append(l.problems, entry{pos, fmt.Sprintf(format, args...)})
+}
+
+// Warnf records something that may be a mistake, and does not stop the run.
+func (l *List) Warnf(pos token.Position, format string, args ...any) {
+	l.warnings = append(l.warnings, entry{pos, "warning: " + fmt.Sprintf(format, args...)})
+}
+
+// Len is the number of problems so far.
+func (l *List) Len() int { return len(l.problems) }
+
+// Err returns the problems in source order, one a line, or nil.
+func (l *List) Err() error {
+	if len(l.problems) == 0 {
+		return nil
+	}
+	return errors.New(strings.Join(l.lines(l.problems), "\n"))
+}
+
+// Warnings returns the warnings in source order.
+func (l *List) Warnings() []string { return l.lines(l.warnings) }
+
+func (l *List) lines(entries []entry) []string {
+	slices.SortFunc(entries, func(a, b entry) int {
+		return cmp.Or(
+			cmp.Compare(a.pos.Filename, b.pos.Filename),
+			cmp.Compare(a.pos.Line, b.pos.Line),
+			cmp.Compare(a.pos.Column, b.pos.Column),
+			cmp.Compare(a.text, b.text),
+		)
+	})
+	var lines []string
+	for _, e := range entries {
+		lines = append(lines, l.Where(e.pos)+": "+e.text)
+	}
+	// An embedded interface or a YAML anchor is read once for each use.
+	return slices.Compact(lines)
+}
+
+// Where prints a position as file:line:col.
+func (l *List) Where(pos token.Position) string {
+	return fmt.Sprintf("%s:%d:%d", l.Path(pos.Filename), max(pos.Line, 1), max(pos.Column, 1))
+}
+
+// Path shortens a path for printing.
+func (l *List) Path(path string) string {
+	if rel, err := filepath.Rel(l.Dir, path); err == nil && len(rel) < len(path) {
+		return rel
+	}
+	return path
+}
+
+// Nearest returns the choice that word is probably a slip for, or "".
+func Nearest(word string, choices []string) string {
+	best, bestDistance := "", min(len(word)/3+1, 3)+1
+	for _, choice := range choices {
+		if gap := len(choice) - len(word); gap >= bestDistance || -gap >= bestDistance || len(word) > 255 {
+			continue
+		}
+		if d := levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(choice)); d < bestDistance {
+			best, bestDistance = choice, d
+		}
+	}
+	return best
+}
+
+// Hint says what to write in place of word: the nearest choice, or else some of them.
+func Hint(word string, choices []string) string {
+	const mostListed = 20
+	switch nearest := Nearest(word, choices); {
+	case nearest != "":
+		return fmt.Sprintf("did you mean %q?", nearest)
+	case len(choices) == 0:
+		return "remove it"
+	case len(choices) > mostListed:
+		return "check its spelling"
+	}
+	return "use one of: " + strings.Join(choices, ", ")
+}

@@ -1,0 +1,141 @@
+package gosource
+
+import (
+	"go/token"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/idemgen/idemgen/generator/internal/diag"
+	"github.com/idemgen/idemgen/generator/internal/model"
+)
+
+const directivePrefix = "//idem:"
+
+var (
+	verbs = []string{"service", "method", "dedupe", "retry", "error"}
+
+	// A word of a directive; a value may be in quotes.
+	wordPattern = regexp.MustCompile(`(?:"[^"]*"|[^\s\p{Zs}])+`)
+	// The start of a comment that may have been meant as a directive: opening, tool, separator, verb, rest.
+	nearMissPattern = regexp.MustCompile(`^(/[/*]+[\s\p{Zs}]*[+@]?)(\pL+)([\s\p{Zs}]*[:;.=_：-][\s\p{Zs}]*| )(\pL+)([\s\p{Zs}]*(?:\*/|$)|.*=)?`)
+)
+
+// A directive is one //idem: comment.
+type directive struct {
+	verb    string
+	subject string // the NAME of //idem:error NAME
+	options []model.Option
+	pos     token.Position
+}
+
+// parseDirective reads a comment at pos. It reports a malformed or mistyped directive,
+// and returns false for that and for an ordinary comment.
+func parseDirective(comment string, pos token.Position, problems *diag.List) (directive, bool) {
+	if verb := mistyped(comment); verb != "" {
+		problems.Addf(pos, "this comment looks like a directive but would be ignored; begin it with exactly %s%s", directivePrefix, verb)
+		return directive{}, false
+	}
+	if !strings.HasPrefix(comment, directivePrefix) {
+		return directive{}, false
+	}
+	spans := wordPattern.FindAllStringIndex(comment, -1)
+	d := directive{verb: comment[len(directivePrefix):spans[0][1]], pos: pos}
+	if !slices.Contains(verbs, d.verb) {
+		problems.Addf(pos, "unknown directive %q; %s", directivePrefix+d.verb, diag.Hint(d.verb, verbs))
+		return directive{}, false
+	}
+	for i, span := range spans[1:] {
+		word, at := comment[span[0]:span[1]], pos
+		at.Column += span[0]
+		name, value, hasValue := strings.Cut(word, "=")
+		if strings.HasPrefix(word, "//") {
+			break
+		}
+		if d.verb == "error" && i == 0 && !hasValue {
+			d.subject = word
+			continue
+		}
+		if !hasValue || name == "" {
+			problems.Addf(at, "%q is not an option; write name=value with no space around '=', and begin a remark with //", word)
+			return directive{}, false
+		}
+		if unquoted, err := strconv.Unquote(value); err == nil {
+			value = unquoted
+		}
+		d.options = append(d.options, model.Option{Name: name, Value: value, Pos: at})
+	}
+	if d.verb == "error" && d.subject == "" {
+		problems.Addf(pos, "%serror names no error; write %[1]serror ErrName", directivePrefix)
+		return directive{}, false
+	}
+	return d, true
+}
+
+// mistyped returns the verb of the directive that comment was meant to be, or "" if it is prose or spelled right.
+func mistyped(comment string) string {
+	match := nearMissPattern.FindStringSubmatch(comment)
+	if match == nil || match[1]+match[2]+match[3] == directivePrefix {
+		return ""
+	}
+	opening, tool, separator, verb := match[1], strings.ToLower(match[2]), match[3], diag.Nearest(match[4], verbs)
+	endsLikeDirective := match[5] != "" || len(match[0]) == len(comment)
+	if tool == "idem" || tool == "idemgen" {
+		if separator == ":" || endsLikeDirective && strings.EqualFold(verb, match[4]) || opening == "//" {
+			return verb
+		}
+	} else if opening == "//" && separator == ":" && verb == match[4] && diag.Nearest(tool, []string{"idem"}) != "" {
+		return verb
+	}
+	return ""
+}
+
+// annotation is what the directives above one interface or method say.
+type annotation struct {
+	doc      string
+	first    *directive // nil if there is none
+	named    *directive // service or method
+	wireName model.Option
+	settings model.Settings
+	errors   []directive
+}
+
+func (a *annotation) add(d directive, problems *diag.List) {
+	if a.first == nil {
+		a.first, a.settings = &d, model.Settings{}
+	}
+	switch d.verb {
+	case "dedupe", "retry":
+		for _, opt := range d.options {
+			a.settings.Set(d.verb, opt, problems)
+		}
+	case "error":
+		d.options = d.only(problems, "code", "status")
+		a.errors = append(a.errors, d)
+	default:
+		if a.named != nil {
+			problems.Addf(d.pos, "%s%s is already given at %s; remove one", directivePrefix, d.verb, problems.Where(a.named.pos))
+		}
+		a.named = &d
+		for _, opt := range d.only(problems, "name") {
+			a.wireName = opt
+		}
+	}
+}
+
+// only returns the options of d that are allowed, and reports the others.
+func (d directive) only(problems *diag.List, allowed ...string) []model.Option {
+	var kept []model.Option
+	for _, opt := range d.options {
+		switch {
+		case !slices.Contains(allowed, opt.Name):
+			problems.Addf(opt.Pos, "%s has no option %q; %s", d.verb, opt.Name, diag.Hint(opt.Name, allowed))
+		case slices.ContainsFunc(kept, func(k model.Option) bool { return k.Name == opt.Name }):
+			problems.Addf(opt.Pos, "%s is set twice; remove one", opt.Name)
+		default:
+			kept = append(kept, opt)
+		}
+	}
+	return kept
+}

@@ -1,0 +1,144 @@
+package gosource
+
+import (
+	"bytes"
+	"go/ast"
+	"go/token"
+	"path/filepath"
+	"slices"
+
+	"github.com/idemgen/idemgen/generator/internal/diag"
+)
+
+// An index holds the annotations of one package's types and interface methods.
+type index struct {
+	types   map[string]*typeNote
+	ordered []*typeNote
+	methods map[methodID]*methodNote
+}
+
+type typeNote struct {
+	annotation
+	spec         *ast.TypeSpec
+	pos          token.Position
+	hasDirective bool // on itself or on a method
+}
+
+type methodNote struct {
+	annotation
+	owner *typeNote
+	pos   token.Position
+}
+
+// methodID identifies a method by as much of its position as export data keeps.
+type methodID struct {
+	file string
+	line int
+	name string
+}
+
+func idOf(pos token.Position, name string) methodID {
+	return methodID{filepath.Base(pos.Filename), pos.Line, name}
+}
+
+// mayHaveDirective is a quick test that spares most files of a large repository from being parsed.
+func mayHaveDirective(text []byte) bool {
+	lower := bytes.ToLower(text)
+	return bytes.Contains(lower, []byte("idem")) || slices.ContainsFunc(verbs, func(verb string) bool { return bytes.Contains(lower, []byte(":"+verb)) })
+}
+
+// directivesIn parses every directive in file.
+func directivesIn(fset *token.FileSet, file *ast.File, problems *diag.List) map[*ast.Comment]directive {
+	found := map[*ast.Comment]directive{}
+	for _, group := range file.Comments {
+		for _, comment := range group.List {
+			if d, ok := parseDirective(comment.Text, fset.Position(comment.Pos()), problems); ok {
+				found[comment] = d
+			}
+		}
+	}
+	return found
+}
+
+func newIndex(fset *token.FileSet, files []*ast.File, problems *diag.List) *index {
+	x := &index{types: map[string]*typeNote{}, methods: map[methodID]*methodNote{}}
+	for _, file := range files {
+		r := &fileReader{x, fset, problems, directivesIn(fset, file, problems)}
+		for _, decl := range file.Decls {
+			if decl, ok := decl.(*ast.GenDecl); ok && decl.Tok == token.TYPE {
+				r.typeDecl(decl)
+			}
+		}
+		for _, d := range r.unclaimed {
+			problems.Addf(d.pos, "%s%s is attached to nothing that takes it; put it directly above %s", directivePrefix, d.verb, placeFor(d.verb))
+		}
+	}
+	return x
+}
+
+func placeFor(verb string) string {
+	switch verb {
+	case "method":
+		return "a method of an interface"
+	case "dedupe", "retry":
+		return "a top-level interface or one of its methods"
+	}
+	return "a top-level interface"
+}
+
+type fileReader struct {
+	*index
+	fset      *token.FileSet
+	problems  *diag.List
+	unclaimed map[*ast.Comment]directive
+}
+
+// annotate reads a doc comment, and claims its directives except those with the given verbs.
+func (r *fileReader) annotate(doc *ast.CommentGroup, except ...string) annotation {
+	a := annotation{doc: doc.Text()}
+	if doc == nil {
+		return a
+	}
+	for _, comment := range doc.List {
+		if d, ok := r.unclaimed[comment]; ok && !slices.Contains(except, d.verb) {
+			delete(r.unclaimed, comment)
+			a.add(d, r.problems)
+		}
+	}
+	return a
+}
+
+func (r *fileReader) typeDecl(decl *ast.GenDecl) {
+	for _, spec := range decl.Specs {
+		spec := spec.(*ast.TypeSpec)
+		switch ast.Unparen(spec.Type).(type) {
+		case *ast.InterfaceType, *ast.Ident, *ast.SelectorExpr, *ast.IndexExpr, *ast.IndexListExpr:
+		default:
+			continue
+		}
+		doc := spec.Doc
+		if doc == nil && len(decl.Specs) == 1 {
+			doc = decl.Doc
+		}
+		note := &typeNote{annotation: r.annotate(doc, "method"), spec: spec, pos: r.fset.Position(spec.Name.Pos())}
+		note.hasDirective = note.first != nil
+		r.types[spec.Name.Name], r.ordered = note, append(r.ordered, note)
+		r.methodsOf(note, spec.Type)
+	}
+}
+
+func (r *fileReader) methodsOf(owner *typeNote, expr ast.Expr) {
+	iface, ok := ast.Unparen(expr).(*ast.InterfaceType)
+	if !ok {
+		return
+	}
+	for _, field := range iface.Methods.List {
+		if len(field.Names) == 0 {
+			r.methodsOf(owner, field.Type)
+			continue
+		}
+		note := &methodNote{r.annotate(field.Doc, "service", "error"), owner, r.fset.Position(field.Pos())}
+		owner.hasDirective = owner.hasDirective || note.first != nil
+		r.methods[idOf(note.pos, field.Names[0].Name)] = note
+	}
+}

@@ -1,0 +1,214 @@
+package gosource
+
+import (
+	"context"
+	"errors"
+	"go/ast"
+	"go/build/constraint"
+	"go/scanner"
+	"go/token"
+	"go/types"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"github.com/idemgen/idemgen/generator/internal/diag"
+	"github.com/idemgen/idemgen/generator/internal/folder"
+	"github.com/idemgen/idemgen/generator/internal/model"
+)
+
+// A Package is a package to read services from.
+type Package struct {
+	Listed
+	Folder *folder.Folder
+	// Names returns the package's names. It is called only if the package has services.
+	Names func() *model.Names
+
+	// Files is set by Read.
+	Files []*model.File
+
+	sources []*folder.Source // of this build
+	index   *index
+}
+
+// Builds reports whether the file at path is part of this build of the package.
+func (l Listed) Builds(path string) bool {
+	name := filepath.Base(path)
+	return slices.Contains(l.GoFiles, name) || slices.Contains(l.CgoFiles, name) || slices.Contains(l.InvalidGoFiles, name)
+}
+
+// A Reader reads the packages of one run.
+type Reader struct {
+	Dir      string
+	Tags     []string
+	Fset     *token.FileSet
+	Problems *diag.List
+	// SpecCode is this run's output for specs, by folder. It stands in for what is on disk.
+	SpecCode map[string][]*folder.Source
+
+	importer *importer
+	indexes  map[string]*index       // by import path
+	embedded map[token.Position]bool // the interfaces that services are made of
+}
+
+// Read finds the services of pkgs, with one load for all their imports.
+func (r *Reader) Read(ctx context.Context, pkgs []*Package) error {
+	r.importer = &importer{fset: r.Fset, specCode: r.SpecCode}
+	r.indexes, r.embedded = map[string]*index{}, map[token.Position]bool{}
+	var withServices []*Package
+	imports := map[string]bool{}
+	for _, pkg := range pkgs {
+		if !r.scan(pkg) {
+			continue
+		}
+		withServices = append(withServices, pkg)
+		pkg.sources = append(pkg.sources, r.SpecCode[pkg.Dir]...)
+		for _, file := range parsed(pkg.sources) {
+			for _, spec := range file.Imports {
+				imports[importPath(spec)] = true
+			}
+		}
+	}
+	if err := r.importer.load(ctx, r.Dir, r.Tags, imports); err != nil {
+		return err
+	}
+	for _, pkg := range withServices {
+		r.readServices(pkg)
+	}
+	for _, pkg := range pkgs {
+		r.reportUnused(pkg.index)
+	}
+	return nil
+}
+
+func importPath(spec *ast.ImportSpec) string {
+	path, _ := strconv.Unquote(spec.Path.Value)
+	return path
+}
+
+// scan indexes the directives of pkg, and reports whether it has services that can be read.
+func (r *Reader) scan(pkg *Package) bool {
+	var annotated []*folder.Source
+	for _, source := range pkg.Folder.Sources {
+		builds := pkg.Builds(source.Path) && !source.IsTest()
+		if builds {
+			pkg.sources = append(pkg.sources, source)
+		}
+		switch {
+		case !mayHaveDirective(source.Text):
+		case builds:
+			annotated = append(annotated, source)
+		case source.IsTest():
+			file, _ := source.Syntax()
+			for _, d := range directivesIn(r.Fset, file, r.Problems) {
+				r.Problems.Addf(d.pos, "directives in test files are not read; move the interface to another file")
+			}
+		}
+	}
+	// A broken file may hide a service, whose output would then be taken for an orphan.
+	if slices.ContainsFunc(annotated, func(s *folder.Source) bool { return DeclaresService(s.Text) }) && !r.parses(pkg.sources) {
+		pkg.index = &index{}
+		return false
+	}
+	pkg.index = newIndex(r.Fset, parsed(annotated), r.Problems)
+	if !slices.ContainsFunc(pkg.index.ordered, func(n *typeNote) bool { return n.named != nil }) {
+		return false
+	}
+	if len(annotated) < len(pkg.sources) { // the other files have doc comments to carry over
+		pkg.index = newIndex(r.Fset, parsed(pkg.sources), r.Problems)
+	}
+	r.indexes[pkg.ImportPath] = pkg.index
+	return true
+}
+
+var serviceLine = regexp.MustCompile(`(?m)^\s*` + directivePrefix + `service\b`)
+
+// DeclaresService reports whether the text of a Go file seems to have a service directive.
+func DeclaresService(text []byte) bool { return serviceLine.Match(text) }
+
+func (r *Reader) parses(sources []*folder.Source) bool {
+	ok := true
+	for _, source := range sources {
+		_, err := source.Syntax()
+		if list, failed := errors.AsType[scanner.ErrorList](err); failed {
+			r.Problems.Addf(list[0].Pos, "%s; mend the syntax first", list[0].Msg)
+			ok = false
+		}
+	}
+	return ok
+}
+
+// indexOf returns the annotations of any package. Export data has no comments, so a dependency is parsed for them.
+func (r *Reader) indexOf(pkg *types.Package) *index {
+	if pkg == nil {
+		return &index{}
+	}
+	if r.indexes[pkg.Path()] == nil {
+		r.indexes[pkg.Path()] = newIndex(r.Fset, r.importer.syntax(pkg.Path()), r.Problems)
+	}
+	return r.indexes[pkg.Path()]
+}
+
+func (r *Reader) readServices(pkg *Package) {
+	files := parsed(pkg.sources)
+	checked := r.importer.check(pkg.ImportPath, files)
+	names := pkg.Names()
+	for scope := range checked.Scope().Children() { // one for each file
+		for _, name := range scope.Names() {
+			names.Imported[name] = r.Fset.Position(scope.Pos())
+		}
+	}
+	services := &serviceReader{Reader: r, pkg: checked}
+	for i, source := range pkg.sources {
+		file := &model.File{Source: source.Path, Package: checked, Constraint: buildConstraint(files[i])}
+		for _, note := range pkg.index.ordered {
+			if note.named != nil && r.Fset.File(note.spec.Pos()).Name() == source.Path {
+				if service := services.read(note); service != nil {
+					file.Services = append(file.Services, service)
+				}
+			}
+		}
+		if len(file.Services) > 0 {
+			pkg.Files = append(pkg.Files, file)
+		}
+	}
+}
+
+// buildConstraint returns the //go:build line that the output of file needs, or "".
+func buildConstraint(file *ast.File) string {
+	var expr constraint.Expr
+	for _, group := range file.Comments {
+		for _, comment := range group.List {
+			if comment.Pos() < file.Package && constraint.IsGoBuild(comment.Text) {
+				expr, _ = constraint.Parse(comment.Text) // go list has refused a malformed one
+			}
+		}
+	}
+	if slices.ContainsFunc(file.Imports, func(spec *ast.ImportSpec) bool { return importPath(spec) == "C" }) {
+		if cgo := (&constraint.TagExpr{Tag: "cgo"}); expr == nil {
+			expr = cgo
+		} else {
+			expr = &constraint.AndExpr{X: expr, Y: cgo}
+		}
+	}
+	if expr == nil {
+		return ""
+	}
+	return "//go:build " + expr.String()
+}
+
+// reportUnused reports interfaces whose directives had no effect. An exported one may be embedded by a package outside this run.
+func (r *Reader) reportUnused(x *index) {
+	for _, note := range x.ordered {
+		name := note.spec.Name.Name
+		if !note.hasDirective || note.named != nil || r.embedded[note.pos] {
+			continue
+		}
+		report := r.Problems.Addf
+		if token.IsExported(name) {
+			report = r.Problems.Warnf
+		}
+		report(note.pos, "%s has directives, but is no service and no service here embeds it; add %sservice above it", name, directivePrefix)
+	}
+}

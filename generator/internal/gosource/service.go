@@ -1,0 +1,241 @@
+package gosource
+
+import (
+	"cmp"
+	"go/token"
+	"go/types"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"github.com/idemgen/idemgen/generator/internal/diag"
+	"github.com/idemgen/idemgen/generator/internal/jsonshape"
+	"github.com/idemgen/idemgen/generator/internal/model"
+)
+
+var errorType = types.Universe.Lookup("error").Type()
+
+// serviceReader reads the services of one package.
+type serviceReader struct {
+	*Reader
+	pkg  *types.Package
+	json jsonshape.Checker
+
+	// Of the service being read.
+	service *model.Service
+	methods map[string]*model.Method
+	noted   map[*typeNote]bool
+}
+
+// read returns the service that note declares, or nil if it cannot be one.
+func (r *serviceReader) read(note *typeNote) *model.Service {
+	name := note.spec.Name.Name
+	obj, _ := r.pkg.Scope().Lookup(name).(*types.TypeName)
+	if obj == nil || obj.Pos() != note.spec.Name.Pos() {
+		r.Problems.Addf(note.pos, "%s does not name this type alone; give the service a name of its own", name)
+		return nil
+	}
+	iface, isInterface := obj.Type().Underlying().(*types.Interface)
+	switch {
+	case obj.Type().Underlying() == types.Typ[types.Invalid]:
+		r.Problems.Addf(note.pos, "%s: %s", name, r.importer.explain(obj.Pos()))
+	case !isInterface || !iface.IsMethodSet():
+		r.Problems.Addf(note.pos, "%s is not an interface of methods; put %sservice above one", name, directivePrefix)
+	case note.spec.TypeParams != nil:
+		r.Problems.Addf(note.pos, "%s has type parameters; declare an instance as the service, such as: type Strings %[1]s[string]", name)
+	default:
+		before := r.Problems.Len()
+		r.service = &model.Service{Decl: model.Decl{Name: name, Doc: note.doc, Pos: note.pos}, WireName: note.wireName, Defaults: note.settings}
+		r.methods, r.noted = map[string]*model.Method{}, map[*typeNote]bool{}
+		r.collect(obj.Type(), nil, nil)
+		if len(r.service.Methods) > 0 || r.Problems.Len() == before {
+			return r.service
+		}
+	}
+	return nil
+}
+
+// collect adds the methods of t, those of embedded interfaces first. The directives of each interface
+// override those of the interfaces around it, of which within is the nearest.
+func (r *serviceReader) collect(t types.Type, inherited model.Settings, within *typeNote) {
+	if named, ok := t.(interface{ Obj() *types.TypeName }); ok {
+		pkg := named.Obj().Pkg()
+		if note := r.indexOf(pkg).types[named.Obj().Name()]; note != nil {
+			inherited, within = r.enter(pkg, note, inherited), note
+		}
+	}
+	if alias, ok := t.(*types.Alias); ok {
+		r.collect(alias.Rhs(), inherited, within)
+		return
+	}
+	iface, ok := t.Underlying().(*types.Interface)
+	if !ok {
+		r.Problems.Addf(within.pos, "an interface that %s embeds: %s", within.spec.Name.Name, r.importer.explain(within.spec.Pos()))
+		return
+	}
+	for embedded := range iface.EmbeddedTypes() {
+		r.collect(embedded, inherited, within)
+	}
+	for _, fn := range slices.SortedStableFunc(iface.ExplicitMethods(), func(a, b *types.Func) int { return cmp.Compare(a.Pos(), b.Pos()) }) {
+		note := r.indexOf(fn.Pkg()).methods[idOf(r.Fset.Position(fn.Pos()), fn.Name())]
+		if note == nil { // the Error method of the predeclared error
+			note = &methodNote{owner: within, pos: within.pos}
+		}
+		settings := inherited
+		if note.owner != within { // as in type A B, where B declares the methods
+			settings = r.enter(fn.Pkg(), note.owner, inherited)
+		}
+		r.addMethod(fn, note, settings)
+	}
+}
+
+// enter takes in the directives of an interface that is part of the service.
+func (r *serviceReader) enter(pkg *types.Package, note *typeNote, inherited model.Settings) model.Settings {
+	if !r.noted[note] {
+		r.noted[note], r.embedded[note.pos] = true, true
+		for _, d := range note.errors {
+			r.addError(pkg, d)
+		}
+	}
+	return inherited.With(note.settings)
+}
+
+func (r *serviceReader) addMethod(fn *types.Func, note *methodNote, inherited model.Settings) {
+	m := &model.Method{
+		Decl:     model.Decl{Name: fn.Name(), Doc: note.doc, Pos: note.pos},
+		WireName: note.wireName, Inherited: inherited, Own: note.settings,
+		Variadic: fn.Signature().Variadic(),
+	}
+	if first := r.methods[m.Name]; first != nil {
+		if first.WireName.Value != m.WireName.Value || !first.Inherited.With(first.Own).Equal(m.Inherited.With(m.Own)) {
+			r.Problems.Addf(m.Pos, "%s has %s twice, with other directives at %s; make them agree", r.service.Name, m.Name, r.Problems.Where(first.Pos))
+		}
+		return
+	}
+	r.methods[m.Name] = m
+
+	params, results := slices.Collect(fn.Signature().Params().Variables()), slices.Collect(fn.Signature().Results().Variables())
+	last := len(results) - 1
+	switch {
+	case !fn.Exported() && fn.Pkg() != r.pkg:
+		r.Problems.Addf(m.Pos, "%s is unexported, so package %s cannot implement it; export it", m.Name, r.pkg.Name())
+	case len(params) > 0 && params[0].Type() == types.Typ[types.Invalid]:
+		r.Problems.Addf(m.Pos, "%s: %s", m.Name, r.importer.explain(params[0].Pos()))
+	case len(params) == 0 || !jsonshape.Is(params[0].Type(), "context", "Context"):
+		r.Problems.Addf(m.Pos, "%s does not take a context.Context first; add one", m.Name)
+	case last < 0 || !types.Identical(results[last].Type(), errorType):
+		r.Problems.Addf(m.Pos, "%s does not return an error last; add one", m.Name)
+	default:
+		before := r.Problems.Len()
+		m.Context = nameOf(params[0])
+		m.Params, m.Results = r.values(m, params[1:], "arg"), r.values(m, results[:last], "result")
+		if r.Problems.Len() > before {
+			m.Inherited, m.Own = withoutKey(m.Inherited), withoutKey(m.Own)
+		}
+		r.service.Methods = append(r.service.Methods, m)
+	}
+}
+
+// withoutKey spares the user a second error about a type that has been refused.
+func withoutKey(settings model.Settings) model.Settings {
+	settings = settings.With(nil)
+	delete(settings, "key")
+	return settings
+}
+
+func nameOf(v *types.Var) string {
+	if v.Name() == "_" || !token.IsIdentifier(v.Name()) { // export data has names such as ~r0
+		return ""
+	}
+	return v.Name()
+}
+
+func (r *serviceReader) values(m *model.Method, vars []*types.Var, unnamed string) []model.Value {
+	values := make([]model.Value, len(vars))
+	for i, v := range vars {
+		values[i] = model.Value{Name: nameOf(v), Type: v.Type()}
+		r.checkJSON(v.Type(), m.Name+": "+cmp.Or(values[i].Name, unnamed+strconv.Itoa(i+1)), v.Pos(), m.Pos)
+	}
+	return values
+}
+
+// checkJSON reports what JSON would lose of t: at the field if that is in this package, else at fallback.
+func (r *serviceReader) checkJSON(t types.Type, path string, pos token.Pos, fallback token.Position) {
+	for _, loss := range r.json.Check(t, path, pos) {
+		at := r.Fset.Position(loss.Pos)
+		if filepath.Dir(at.Filename) != filepath.Dir(r.service.Pos.Filename) {
+			at = fallback
+		}
+		if loss.Invalid {
+			loss.Reason = r.importer.explain(loss.Pos)
+		}
+		r.Problems.Addf(at, "%s: %s", loss.Path, loss.Reason)
+	}
+}
+
+func (r *serviceReader) addError(pkg *types.Package, d directive) {
+	if pkg != r.pkg {
+		// Export data that only mentions a package has few of its names.
+		if whole, err := r.importer.Import(pkg.Path()); err == nil {
+			pkg = whole
+		}
+	}
+	e := &model.Error{Decl: model.Decl{Name: d.subject, Pos: d.pos}, Package: pkg, Options: d.options}
+	obj := pkg.Scope().Lookup(e.Name)
+	if pkg != r.pkg && !token.IsExported(e.Name) {
+		r.Problems.Addf(d.pos, "%s is unexported, so package %s cannot declare it; export it", e.Name, r.pkg.Name())
+		return
+	}
+	if obj == nil {
+		hint := "declare it in this package; for another package's, write: var ErrName = other.ErrName"
+		if nearest := diag.Nearest(e.Name, pkg.Scope().Names()); nearest != "" {
+			hint = diag.Hint(e.Name, []string{nearest})
+		}
+		r.Problems.Addf(d.pos, "package %s has no %s; %s", pkg.Name(), e.Name, hint)
+		return
+	}
+	t := obj.Type()
+	_, isType := obj.(*types.TypeName)
+	if isType && !isError(t) {
+		t = types.NewPointer(t)
+	}
+	switch {
+	case obj.Type().Underlying() == types.Typ[types.Invalid]:
+		r.Problems.Addf(d.pos, "%s: %s", e.Name, r.importer.explain(obj.Pos()))
+	case isType && (isGeneric(obj.Type()) || types.IsInterface(obj.Type())):
+		r.Problems.Addf(d.pos, "%s is generic or an interface, so a client could not make one; name a concrete type", e.Name)
+	case !isError(t):
+		r.Problems.Addf(d.pos, "%s is not an error; name a variable or a type that has the method Error() string", e.Name)
+	default:
+		if isType {
+			e.Type = t
+			r.checkJSON(t, e.Name, obj.Pos(), d.pos)
+		}
+		r.appendError(e)
+	}
+}
+
+// appendError adds e, unless another of the service's interfaces has declared it alike.
+func (r *serviceReader) appendError(e *model.Error) {
+	i := slices.IndexFunc(r.service.Errors, func(o *model.Error) bool { return o.Name == e.Name && o.Package.Path() == e.Package.Path() })
+	if i < 0 {
+		r.service.Errors = append(r.service.Errors, e)
+		return
+	}
+	first := r.service.Errors[i]
+	if !slices.EqualFunc(first.Options, e.Options, func(a, b model.Option) bool { return a.Name == b.Name && a.Value == b.Value }) {
+		r.Problems.Addf(e.Pos, "%s is declared with other options at %s; remove one", e.Name, r.Problems.Where(first.Pos))
+	}
+}
+
+func isError(t types.Type) bool {
+	return types.Implements(t, errorType.Underlying().(*types.Interface))
+}
+
+func isGeneric(t types.Type) bool {
+	generic, ok := t.(interface {
+		TypeParams() *types.TypeParamList
+		TypeArgs() *types.TypeList
+	})
+	return ok && generic.TypeParams().Len() > generic.TypeArgs().Len()
+}

@@ -1,0 +1,113 @@
+// Package model describes services, whether they were declared in Go or in YAML,
+// and holds the rules that both must follow.
+package model
+
+import (
+	"go/token"
+	"go/types"
+)
+
+// A File is one source file or spec, which gives one generated file.
+type File struct {
+	Source     string // absolute path
+	Package    *types.Package
+	Constraint string // the //go:build line, if any
+	Services   []*Service
+
+	// FromSpec says that the interfaces, the errors and Types are to be generated too.
+	FromSpec bool
+	Types    []*Type
+
+	Names *Names // of the whole package
+}
+
+// A Decl is what everything that a user declares has.
+type Decl struct {
+	Name string // in Go
+	Doc  string
+	Pos  token.Position
+}
+
+// A Type is a struct or an enum that a spec declares.
+type Type struct {
+	Decl
+	Named  *types.Named
+	Fields []Decl // one for each field of Named
+	Values []EnumValue
+}
+
+// An EnumValue is one constant of an enum.
+type EnumValue struct {
+	Decl
+	Text string
+}
+
+// A Service is an interface to generate a client and a server for.
+type Service struct {
+	Decl
+	WireName Option // the Go name, unless it was set
+	Defaults Settings
+	Errors   []*Error
+	Methods  []*Method
+
+	// Set by Validate.
+	Client, NewClient, Server, NewServer, ErrorsVar string
+}
+
+// An Error is a declared error.
+type Error struct {
+	Decl
+	Package *types.Package // that declares it
+	Type    types.Type     // T or *T; nil for a sentinel
+	Message string         // of a sentinel that a spec declares
+	Options []Option
+
+	// Set by Validate.
+	Code   string
+	Status int
+}
+
+// A Method is one method of a service. Params and Results leave out the context and the error.
+type Method struct {
+	Decl
+	WireName        Option
+	Context         string // the name of the first parameter, if it has one
+	Params, Results []Value
+	Variadic        bool
+	Inherited, Own  Settings
+
+	// Set by Validate.
+	Settings             Settings // those that apply
+	Request, Response    Message
+	Key                  *Key
+	Var, Lookup, Resolve string // Lookup and Resolve are empty for mode=none
+}
+
+// Mode is tx, lease or none.
+func (m *Method) Mode() string { return m.Settings.mode() }
+
+// A Value is a parameter or a result.
+type Value struct {
+	Name string // empty if it has none
+	Type types.Type
+}
+
+// A Message is a request or a response as it travels.
+type Message struct {
+	// Type is the one value's own type if Whole, else a struct with a field for each value.
+	Type  types.Type
+	Whole bool
+	Name  string // of that struct, if it has fields
+}
+
+// A Key is the way from a request to the field that is its key.
+type Key struct {
+	Steps []KeyStep
+	Type  types.Type // a string or an integer
+}
+
+// A KeyStep selects a field, or, with no name, stands for the request.
+type KeyStep struct {
+	Field   string
+	Pointer bool
+}

@@ -1,0 +1,166 @@
+package model
+
+import (
+	"errors"
+	"fmt"
+	"go/token"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/idemgen/idemgen/generator/internal/diag"
+)
+
+// An Option is a name and a value as the user wrote them.
+type Option struct {
+	Name, Value string
+	Pos         token.Position
+}
+
+// Settings are dedupe and retry options by name. Their values have been checked and are in one spelling.
+type Settings map[string]Option
+
+// Forever is the ttl of records that are never purged.
+const Forever = "forever"
+
+type optionRule struct {
+	group string
+	clean func(value string) (string, error)
+	modes []string // that it has a meaning in; nil for all
+}
+
+var optionRules = map[string]optionRule{
+	"mode":            {"dedupe", oneOf("tx", "lease", "none"), nil},
+	"key":             {"dedupe", nonEmpty, []string{"tx", "lease"}},
+	"ttl":             {"dedupe", durationOrForever, []string{"tx", "lease"}},
+	"handler-timeout": {"dedupe", duration, nil},
+	"isolation":       {"dedupe", oneOf("read-committed", "repeatable-read", "serializable"), []string{"tx"}},
+	"lease":           {"dedupe", duration, []string{"lease"}},
+	"rerun":           {"dedupe", oneOf("true", "false"), []string{"lease"}},
+	"attempts":        {"retry", integer(1, 1<<31-1), nil},
+	"attempt-timeout": {"retry", duration, nil},
+	"backoff":         {"retry", duration, nil},
+	"max-backoff":     {"retry", duration, nil},
+	"deadline":        {"retry", duration, nil},
+}
+
+// The runtime's defaults, which the rules between two options need.
+var defaultDurations = map[string]time.Duration{
+	"ttl":         24 * time.Hour,
+	"backoff":     100 * time.Millisecond,
+	"max-backoff": 5 * time.Second,
+	"deadline":    time.Minute,
+}
+
+// OptionNames lists the options of the group dedupe or retry.
+func OptionNames(group string) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(optionRules)), func(name string) bool { return optionRules[name].group != group })
+}
+
+// Set checks an option of the group dedupe or retry, and adds it.
+func (s Settings) Set(group string, opt Option, problems *diag.List) {
+	rule, known := optionRules[opt.Name]
+	earlier, repeated := s[opt.Name]
+	switch {
+	case !known:
+		problems.Addf(opt.Pos, "%s has no option %q; %s", group, opt.Name, diag.Hint(opt.Name, OptionNames(group)))
+	case rule.group != group:
+		problems.Addf(opt.Pos, "%s is not an option of %s; move it to %s", opt.Name, group, rule.group)
+	case repeated:
+		problems.Addf(opt.Pos, "%s is already set at %s; remove one", opt.Name, problems.Where(earlier.Pos))
+	default:
+		if opt, ok := cleaned(opt, rule.clean, problems); ok {
+			s[opt.Name] = opt
+		}
+	}
+}
+
+func cleaned(opt Option, clean func(string) (string, error), problems *diag.List) (Option, bool) {
+	value, err := clean(opt.Value)
+	if err != nil {
+		problems.Addf(opt.Pos, "%s %q %v", opt.Name, opt.Value, err)
+	}
+	opt.Value = value
+	return opt, err == nil
+}
+
+// With returns s overridden by inner, option by option.
+func (s Settings) With(inner Settings) Settings {
+	merged := Settings{}
+	maps.Copy(merged, s)
+	maps.Copy(merged, inner)
+	return merged
+}
+
+// Equal reports whether both set the same values.
+func (s Settings) Equal(other Settings) bool {
+	return maps.EqualFunc(s, other, func(a, b Option) bool { return a.Value == b.Value })
+}
+
+// Duration returns an option that is a duration, or its default.
+func (s Settings) Duration(name string) time.Duration {
+	if d, err := time.ParseDuration(s[name].Value); err == nil {
+		return d
+	}
+	return defaultDurations[name]
+}
+
+func (s Settings) mode() string {
+	if opt, ok := s["mode"]; ok {
+		return opt.Value
+	}
+	return "tx"
+}
+
+func fits(name, mode string) bool {
+	modes := optionRules[name].modes
+	return modes == nil || slices.Contains(modes, mode)
+}
+
+func oneOf(choices ...string) func(string) (string, error) {
+	return func(value string) (string, error) {
+		if !slices.Contains(choices, value) {
+			return "", fmt.Errorf("is not known; %s", diag.Hint(value, choices))
+		}
+		return value, nil
+	}
+}
+
+func nonEmpty(value string) (string, error) {
+	if value == "" {
+		return "", errors.New("is empty; name an argument or a field")
+	}
+	return value, nil
+}
+
+func integer(least, most int) func(string) (string, error) {
+	return func(value string) (string, error) {
+		n, err := strconv.Atoi(value)
+		if err != nil || n < least || n > most {
+			return "", fmt.Errorf("is not a whole number from %d to %d; write one", least, most)
+		}
+		return strconv.Itoa(n), nil
+	}
+}
+
+func duration(value string) (string, error) {
+	d, err := time.ParseDuration(value)
+	switch {
+	case err == nil && d > 0:
+		return d.String(), nil
+	case err == nil:
+		return "", errors.New("is not above zero; leave the option out to get its default")
+	case value != "" && strings.Trim(value, "0123456789.") == "":
+		return "", fmt.Errorf("has no unit; write %[1]sms, %[1]ss, %[1]sm or %[1]sh", value)
+	}
+	return "", errors.New("is not a duration; write one such as 500ms, 30s or 1h30m (30 days are 720h)")
+}
+
+func durationOrForever(value string) (string, error) {
+	if value == Forever {
+		return value, nil
+	}
+	return duration(value)
+}

@@ -1,0 +1,261 @@
+package model
+
+import (
+	"errors"
+	"go/token"
+	"go/types"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/idemgen/idemgen/generator/internal/diag"
+)
+
+// ServerAccessor is the method that a generated server has beside those of its service.
+const ServerAccessor = "IdemServer"
+
+// A Problem is an error code of the protocol itself.
+type Problem struct {
+	Code   string
+	Status int
+}
+
+// Reserved are the codes that a declared error cannot have.
+var Reserved = []Problem{
+	{"missing_key", 400}, {"bad_key", 400}, {"bad_request", 400}, {"no_scope", 403},
+	{"no_method", 404}, {"no_result", 404}, {"in_progress", 409},
+	{"aborted", 410}, {"indeterminate", 410}, {"erased", 410}, {"key_expired", 412},
+	{"too_large", 413}, {"key_reused", 422}, {"internal", 500}, {"unavailable", 503},
+}
+
+// A Validator checks the files of one package, and completes them for the emitter.
+type Validator struct {
+	Names    *Names
+	Problems *diag.List
+
+	services claims
+}
+
+// claims maps each name to the place that had it first.
+type claims map[string]token.Position
+
+func (v *Validator) claim(taken claims, kind, name string, pos token.Position, remedy string) {
+	if first, ok := taken[name]; ok {
+		v.Problems.Addf(pos, "%s %s is already taken at %s; %s", kind, name, v.Problems.Where(first), remedy)
+		return
+	}
+	taken[name] = pos
+}
+
+// Validate reports every broken rule in files, and fills in the fields that are marked as set by it.
+func (v *Validator) Validate(files []*File) {
+	if v.services == nil {
+		v.services = claims{}
+	}
+	// Public names go first, because private ones can give way.
+	for _, file := range files {
+		file.Names = v.Names
+		v.declarePublic(file)
+	}
+	for _, file := range files {
+		for _, service := range file.Services {
+			v.service(file, service)
+		}
+	}
+}
+
+func (v *Validator) declarePublic(file *File) {
+	declare := func(name string, pos token.Position) {
+		taken := claims(v.Names.Taken)
+		if _, ok := v.Names.Imported[name]; ok {
+			taken = v.Names.Imported
+		}
+		v.claim(taken, "the generated name", name, pos, "rename one of them")
+		v.Names.Declared[name] = true
+	}
+	for _, t := range file.Types {
+		declare(t.Name, t.Pos)
+		for _, value := range t.Values {
+			declare(value.Name, value.Pos)
+		}
+	}
+	sentinels := map[string]*Error{}
+	for _, s := range file.Services {
+		s.Client, s.Server = s.Name+"Client", s.Name+"Server"
+		s.NewClient, s.NewServer = prefixed("New", s.Client), prefixed("New", s.Server)
+		for _, name := range []string{s.Client, s.NewClient, s.Server, s.NewServer} {
+			declare(name, s.Pos)
+		}
+		if !file.FromSpec {
+			continue
+		}
+		declare(s.Name, s.Pos)
+		for _, e := range s.Errors {
+			// Services of one spec share a sentinel that they declare alike.
+			if first := sentinels[e.Name]; first == nil || first.Message != e.Message {
+				declare(e.Name, e.Pos)
+				sentinels[e.Name] = e
+			}
+		}
+	}
+}
+
+func (v *Validator) service(file *File, s *Service) {
+	if len(s.Methods) == 0 {
+		v.Problems.Addf(s.Pos, "service %s has no methods; add one", s.Name)
+	}
+	v.wireName(v.services, &s.WireName, s.Decl)
+	prefix := unexported(s.Name)
+	if len(s.Errors) > 0 {
+		s.ErrorsVar = v.Names.private(prefix + "Errors")
+	}
+	codes := claims{}
+	for _, e := range s.Errors {
+		v.declaredError(codes, e)
+	}
+
+	goNames, wireNames, modes := claims{}, claims{}, map[string]bool{}
+	for _, m := range s.Methods {
+		if m.Name == ServerAccessor {
+			v.Problems.Addf(m.Pos, "%s is a method that every generated server has; rename this one", m.Name)
+		}
+		v.claim(goNames, "the method name", m.Name, m.Pos, "rename one of them")
+	}
+	for _, m := range s.Methods {
+		if goNames[m.Name] == m.Pos {
+			v.wireName(wireNames, &m.WireName, m.Decl)
+		}
+		v.settings(m)
+		modes[m.Mode()] = true
+		if m.Mode() != "none" {
+			m.Lookup, m.Resolve = prefixed("Lookup", m.Name), prefixed("Resolve", m.Name)
+			v.claim(goNames, "the generated method", m.Lookup, m.Pos, "rename one of them")
+			v.claim(goNames, "the generated method", m.Resolve, m.Pos, "rename one of them")
+		}
+		m.Var = v.Names.private(prefix + upperFirst(m.Name))
+		m.Request = v.message(file, m.Params, isBody(m.Params), "arg", m.Var+"Args")
+		m.Response = v.message(file, m.Results, len(m.Results) == 1, "result", m.Var+"Results")
+		if opt, ok := m.Settings["key"]; ok {
+			var err error
+			if m.Key, err = findKey(file, m, opt.Value); err != nil {
+				v.Problems.Addf(opt.Pos, "key %q of %s: %v", opt.Value, m.Name, err)
+			}
+		}
+	}
+	for name, opt := range s.Defaults {
+		if needs := optionRules[name].modes; needs != nil && !slices.ContainsFunc(needs, func(mode string) bool { return modes[mode] }) {
+			v.Problems.Addf(opt.Pos, "%s needs mode %s, which no method of %s has; remove it or set the mode", name, strings.Join(needs, " or "), s.Name)
+		}
+	}
+}
+
+func (v *Validator) wireName(taken claims, name *Option, decl Decl) {
+	if name.Name == "" {
+		*name = Option{Name: "name", Value: decl.Name, Pos: decl.Pos}
+	}
+	if _, ok := cleaned(*name, routeSegment, v.Problems); ok {
+		v.claim(taken, "the wire name", name.Value, name.Pos, "give one of them another name")
+	}
+}
+
+func routeSegment(name string) (string, error) {
+	unfit := func(r rune) bool {
+		return r == '/' || r == '{' || r == '}' || unicode.IsSpace(r) || !unicode.IsGraphic(r)
+	}
+	if name == "" || name == "." || name == ".." || len(name) > 255 || !utf8.ValidString(name) || strings.ContainsFunc(name, unfit) {
+		return "", errors.New("cannot be part of a route; use 1 to 255 bytes without spaces, braces or '/'")
+	}
+	return name, nil
+}
+
+// settings works out the options that apply to m. An inherited option is for those methods that it fits.
+func (v *Validator) settings(m *Method) {
+	m.Settings = m.Inherited.With(m.Own)
+	mode := m.Mode()
+	for name, opt := range m.Settings {
+		if fits(name, mode) {
+			continue
+		}
+		if _, own := m.Own[name]; own {
+			v.Problems.Addf(opt.Pos, "%s has no meaning in mode %s; remove it or use mode %s", name, mode, strings.Join(optionRules[name].modes, " or "))
+		}
+		delete(m.Settings, name)
+	}
+
+	s := m.Settings
+	refuse := func(short, long, relation string) {
+		opt, ok := s[short]
+		if _, own := m.Own[long]; own || !ok {
+			opt = s[long]
+		}
+		v.Problems.Addf(opt.Pos, "%s %v must be %s %s %v; change one of them", short, s.Duration(short), relation, long, s.Duration(long))
+	}
+	if mode != "none" && s["ttl"].Value != Forever && s.Duration("deadline") >= s.Duration("ttl") {
+		refuse("deadline", "ttl", "shorter than")
+	}
+	if s.Duration("backoff") > s.Duration("max-backoff") {
+		refuse("backoff", "max-backoff", "at most")
+	}
+	if s.Duration("attempt-timeout") > s.Duration("deadline") {
+		refuse("attempt-timeout", "deadline", "at most")
+	}
+}
+
+var codePattern = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,64}$`)
+
+func errorCode(code string) (string, error) {
+	if !codePattern.MatchString(code) {
+		return "", errors.New("is not an error code; set code to 1 to 64 of A-Z, a-z, 0-9, '_', '.' and '-'")
+	}
+	if slices.ContainsFunc(Reserved, func(p Problem) bool { return p.Code == code }) {
+		return "", errors.New("is reserved by the protocol; set code to another")
+	}
+	return code, nil
+}
+
+func (v *Validator) declaredError(codes claims, e *Error) {
+	code := Option{Name: "code", Value: strings.Join(ErrorWords(e.Name), "_"), Pos: e.Pos}
+	status := Option{Name: "status", Value: "400"}
+	for _, opt := range e.Options {
+		if opt.Name == "code" {
+			code = opt
+		} else {
+			status = opt
+		}
+	}
+	if code, ok := cleaned(code, errorCode, v.Problems); ok {
+		e.Code = code.Value
+		v.claim(codes, "the error code", e.Code, code.Pos, "set code to another")
+	}
+	if status, ok := cleaned(status, integer(400, 599), v.Problems); ok {
+		e.Status, _ = strconv.Atoi(status.Value)
+	}
+}
+
+// message decides how values travel: as the one value, or as the members of an object.
+func (v *Validator) message(file *File, values []Value, whole bool, unnamed, structName string) Message {
+	if whole {
+		return Message{Type: values[0].Type, Whole: true}
+	}
+	members, fieldNames := Scope{}, Scope{}
+	for _, value := range values {
+		members[value.Name] = true
+	}
+	fields, tags := make([]*types.Var, len(values)), make([]string, len(values))
+	for i, value := range values {
+		member := value.Name
+		if member == "" {
+			member = members.Free(unnamed + strconv.Itoa(i+1))
+		}
+		fields[i] = types.NewField(token.NoPos, file.Package, fieldNames.Free(Exported(member)), value.Type, false)
+		tags[i] = `json:"` + member + `"`
+	}
+	message := Message{Type: types.NewStruct(fields, tags)}
+	if len(values) > 0 {
+		message.Name = v.Names.private(structName)
+	}
+	return message
+}
