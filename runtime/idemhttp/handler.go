@@ -75,7 +75,10 @@ func (h *handler) readRequest(w http.ResponseWriter, r *http.Request) (idem.Requ
 		return req, explain(idem.ErrNoMethod, "the path %q is not /{Service}/{Method}, or that with /lookup or /resolve", r.URL.Path)
 	}
 	if r.Method != http.MethodPost {
-		return req, explain(idem.ErrNoMethod, "every method takes POST, not %s", r.Method)
+		w.Header().Set("Allow", http.MethodPost)
+		problem := explain(idem.ErrNoMethod, "every method takes POST, not %s", r.Method)
+		problem.Status = http.StatusMethodNotAllowed
+		return req, problem
 	}
 	body, err := h.readBody(w, r)
 	if err != nil {
@@ -123,10 +126,7 @@ func (h *handler) readBody(w http.ResponseWriter, r *http.Request) ([]byte, erro
 		return nil, explain(idem.ErrTooLarge, "the body is over the limit of %d bytes", tooLarge.Limit)
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		// Status 408 lets clients retry what a stalled network cut short.
-		problem := explain(idem.ErrBadRequest, "the body took too long to arrive")
-		problem.Status = http.StatusRequestTimeout
-		return nil, problem
+		return nil, explain(idem.ErrBadRequest, "the body took too long to arrive")
 	}
 	if err != nil {
 		return nil, explain(idem.ErrBadRequest, "the body is cut short")

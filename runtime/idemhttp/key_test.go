@@ -1,0 +1,50 @@
+package idemhttp
+
+import (
+	"errors"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+)
+
+func TestReadKey(t *testing.T) {
+	for value, want := range map[string]string{
+		`a`: `a`, `"a"`: `a`, ` "a" `: `a`, `" a "`: ` a `, `a b`: `a b`, `a"b`: `a"b`, `a\b`: `a\b`, `"a\"b\\"`: `a"b\`,
+		`""`: "", `"`: "", `"a"b"`: "", `"a\b"`: "", `"a\"`: "", `"a", "b"`: "",
+	} {
+		got, err := ReadKey(http.Header{HeaderKey: {value}})
+		if got != want || errors.Is(err, idem.ErrBadKey) != (want == "") {
+			t.Errorf("%s gives %q, %v", value, got, err)
+		}
+	}
+}
+
+func FuzzKeyHeader(f *testing.F) {
+	for _, seed := range []string{"a", " a ", `"`, `\`, `"a\"`, `a,b`, `"\\"`} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if key, err := ReadKey(http.Header{HeaderKey: {text}}); (key == "") == (err == nil) {
+			t.Errorf("%q gives %q, %v", text, key, err)
+		}
+		if text == "" || strings.Contains(text, "\t") {
+			return // no key
+		}
+		if got, err := ReadKey(http.Header{HeaderKey: {quote(text)}}); got != text {
+			t.Errorf("%q arrives as %q, %v", text, got, err)
+		}
+	})
+}
+
+func FuzzRetryAfter(f *testing.F) {
+	for _, seed := range []string{"1", "-1", "99999999999999999999", "Fri, 31 Dec 1999 23:59:59 GMT", "1.5"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, value string) {
+		if wait := retryAfter(http.Header{"Retry-After": {value}}); wait < 0 {
+			t.Errorf("%q gives %v", value, wait)
+		}
+	})
+}

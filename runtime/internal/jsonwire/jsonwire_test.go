@@ -1,0 +1,33 @@
+package jsonwire
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+)
+
+// The cases run in order, so that each meets a decoder that the one before has used.
+func TestDecode(t *testing.T) {
+	for range 3 {
+		for _, c := range []struct{ text, want, wantErr string }{
+			{text: "12", want: "12"},
+			{text: "34", want: "34"},
+			{text: "\ufeff {\"a\": 9007199254740993}\r\n", want: `{"a":9007199254740993}`},
+			{text: "{} {}", wantErr: "more after"},
+			{text: "null", want: "null"},
+			{text: "1]", wantErr: "more after"},
+			{text: " ", wantErr: "empty"},
+			{text: `{"a":`, wantErr: "cut short"},
+			{text: "\"\xff\"", wantErr: "not UTF-8"},
+			{text: strings.Repeat("[", 10_001), wantErr: "10,000 levels"},
+			{text: `"a"`, want: `"a"`},
+		} {
+			var value any
+			err := Decode([]byte(c.text), &value)
+			got, _ := json.Marshal(value)
+			if c.wantErr == "" && (err != nil || string(got) != c.want) || c.wantErr != "" && (err == nil || !strings.Contains(err.Error(), c.wantErr)) {
+				t.Errorf("%.20q gives %s, %v", c.text, got, err)
+			}
+		}
+	}
+}
