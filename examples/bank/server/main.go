@@ -1,0 +1,63 @@
+// Server serves the example bank over HTTP. Alice and Bob start with 100.00 each.
+package main
+
+import (
+	"context"
+	"flag"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/idemgen/idemgen/examples/bank"
+	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/idemhttp"
+	"github.com/idemgen/idemgen/runtime/store/sqlitestore"
+)
+
+func main() {
+	addr := flag.String("addr", "localhost:8080", "the address to listen on")
+	path := flag.String("db", "bank.db", "the SQLite file")
+	flag.Parse()
+	if err := run(*addr, *path); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(addr, path string) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+
+	store, err := sqlitestore.Open(ctx, path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = store.Close() }() // all that was answered is committed
+	ledger, err := bank.NewLedger(ctx, store, map[string]int64{"alice": 100_00, "bob": 100_00})
+	if err != nil {
+		return err
+	}
+	service, err := bank.NewBankServer(ledger, store, idem.Unscoped)
+	if err != nil {
+		return err
+	}
+	server := &http.Server{Handler: idemhttp.NewHandler(service), ReadHeaderTimeout: 10 * time.Second}
+
+	listener, err := net.Listen("tcp", addr)
+	if err != nil {
+		return err
+	}
+	log.Printf("listening on http://%s", listener.Addr())
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+		stop() // a second interrupt ends the process at once
+		return server.Shutdown(context.Background())
+	}
+}
