@@ -74,8 +74,8 @@ func Run(t *testing.T, config Config) {
 			}
 		}
 	}
-	start("lease", idem.ModeLease, leaseChecks, callChecks, resolveChecks, expiryChecks)
-	start("tx", idem.ModeTx, txCallChecks, callChecks, resolveChecks, expiryChecks)
+	start("lease", idem.ModeLease, leaseChecks, callChecks, resolveChecks, expiryChecks, operatorChecks, settlingChecks)
+	start("tx", idem.ModeTx, txCallChecks, callChecks, resolveChecks, expiryChecks, operatorChecks)
 	start("Store", idem.ModeLease, recordChecks, retentionChecks)
 	start("TxStore", idem.ModeTx, transactionChecks)
 	running.Wait()

@@ -1,0 +1,123 @@
+package redisstore
+
+import (
+	"errors"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+)
+
+// A record is one Redis string, whose fields are followed by a space each:
+//
+//	<version><kind> <token> <created> <expires> <lease ends> <fingerprint's length> <fingerprint><reply>
+//
+// Times are Unix microseconds, and 0 for none.
+const (
+	version = "1"
+
+	kindAnswered      = "a"
+	kindLeased        = "l"
+	kindIndeterminate = "i"
+)
+
+var errCorrupt = errors.New("the value is corrupt, or from a later version")
+
+// escape leaves no colon, which separates the parts of a key, no brace, which
+// would choose its slot in a cluster, and nothing that is special in a pattern.
+func escape(part string) string { return url.QueryEscape(part) }
+
+func (s *Store) keyOf(id idem.RecordID) string {
+	return s.prefix + escape(id.Key) + ":" + escape(id.Scope) + ":" + escape(id.Service) + ":" + escape(id.Method)
+}
+
+// idOf is false for a key that is not this store's, such as one of a longer prefix.
+func (s *Store) idOf(key string) (idem.RecordID, bool) {
+	parts := strings.Split(strings.TrimPrefix(key, s.prefix), ":")
+	if len(parts) != 4 {
+		return idem.RecordID{}, false
+	}
+	for i := range parts {
+		parts[i], _ = url.QueryUnescape(parts[i])
+	}
+	id := idem.RecordID{Key: parts[0], Scope: parts[1], Service: parts[2], Method: parts[3]}
+	return id, s.keyOf(id) == key
+}
+
+func kindOf(state idem.State) string {
+	switch state {
+	case idem.StateAnswered:
+		return kindAnswered
+	case idem.StateRunning, idem.StateLapsed:
+		return kindLeased
+	}
+	return kindIndeterminate
+}
+
+// writeArgs returns the script's arguments. An empty one means none.
+func writeArgs(op string, w idem.Write, conditions ...any) []any {
+	var lease, keep string
+	if w.State == idem.StateRunning {
+		lease = strconv.FormatInt(w.Lease.Microseconds(), 10)
+	}
+	if w.Keep != idem.Forever {
+		keep = strconv.FormatInt(w.Keep.Microseconds(), 10)
+	}
+	content := slices.Concat([]byte(strconv.Itoa(len(w.Fingerprint))+" "), w.Fingerprint, w.Reply)
+	return append([]any{op, kindOf(w.State), w.Token, lease, keep, content}, conditions...)
+}
+
+func boundArg(bound time.Time) string {
+	if bound.IsZero() {
+		return ""
+	}
+	return strconv.FormatInt(bound.UnixMicro(), 10)
+}
+
+// decode reads the script's answer: the time, and then the value if there is one.
+func decode(id idem.RecordID, answer []string) (idem.Record, error) {
+	now, err := strconv.ParseInt(answer[0], 10, 64)
+	record := idem.Record{ID: id, Now: time.UnixMicro(now)}
+	if err != nil || len(answer) == 1 {
+		return record, err
+	}
+
+	var numbers [5]int64
+	fields := strings.SplitN(answer[1], " ", len(numbers)+2)
+	if len(fields) != len(numbers)+2 {
+		return idem.Record{}, errCorrupt
+	}
+	for i := range numbers {
+		if numbers[i], err = strconv.ParseInt(fields[1+i], 10, 64); err != nil {
+			return idem.Record{}, errCorrupt
+		}
+	}
+	token, created, expires, leaseEnds, split := numbers[0], numbers[1], numbers[2], numbers[3], numbers[4]
+	content := []byte(fields[len(fields)-1])
+	if token == 0 || leaseEnds < 0 || split < 0 || split > int64(len(content)) {
+		return idem.Record{}, errCorrupt
+	}
+	record.Token, record.Created, record.Fingerprint = token, time.UnixMicro(created), content[:split:split]
+	if expires != 0 {
+		record.Expires = time.UnixMicro(expires)
+	}
+
+	switch kind, reply := fields[0], content[split:]; {
+	case kind == version+kindAnswered && len(reply) > 0:
+		record.State, record.Reply = idem.StateAnswered, reply
+	case len(reply) > 0:
+		return idem.Record{}, errCorrupt
+	case kind == version+kindIndeterminate:
+		record.State = idem.StateIndeterminate
+	case kind == version+kindLeased && leaseEnds > now:
+		record.State = idem.StateRunning
+	case kind == version+kindLeased:
+		record.State = idem.StateLapsed
+	default:
+		return idem.Record{}, errCorrupt
+	}
+	return record, nil
+}

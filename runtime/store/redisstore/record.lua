@@ -1,0 +1,39 @@
+-- Reads or writes the record in KEYS[1]. Redis does not roll a script back, so no
+-- path makes more than one write. Times are microseconds by Redis's clock.
+local op, kind, token, lease, keep, content = unpack(ARGV)
+local clock = redis.call('TIME')
+local now = clock[1] * 1e6 + clock[2]
+local value = redis.call('GET', KEYS[1])
+
+local function from_now(duration)
+  return duration == '' and 0 or now + duration
+end
+
+-- The key's own expiry is the record's, never the lease's: a record must outlive
+-- its lease, to remember that an attempt ran.
+local function write(created, expires)
+  value = string.format('1%s %s %.0f %.0f %.0f ', kind, token, created, expires, from_now(lease)) .. content
+  if expires == 0 then
+    redis.call('SET', KEYS[1], value)
+  else
+    redis.call('SET', KEYS[1], value, 'PXAT', string.format('%.0f', math.ceil(expires / 1000)))
+  end
+end
+
+if op == 'update' then
+  local if_token, if_kind, if_lapsed = unpack(ARGV, 7)
+  local old_kind, old_token, created, old_expires, lease_ends = string.match(value or '', '^1(%a) (%S+) (%d+) (%d+) (%d+) ')
+  if old_token ~= if_token or old_kind ~= if_kind or if_lapsed == '1' and tonumber(lease_ends) > now then
+    return 0
+  end
+  write(created, (keep == '' or old_expires == '0') and 0 or math.max(old_expires, from_now(keep)))
+  return 1
+end
+
+if op == 'insert' and not value then
+  local not_before, not_after = tonumber(ARGV[7]) or now, tonumber(ARGV[8]) or now
+  if not_before <= now and now <= not_after then
+    write(now, from_now(keep))
+  end
+end
+return {string.format('%.0f', now), value or nil}
