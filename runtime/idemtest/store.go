@@ -1,0 +1,171 @@
+package idemtest
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+)
+
+// A fault is something that goes wrong between a server and its store.
+type fault int
+
+const (
+	noFault fault = iota
+	refuseClaim
+	dieAfterClaim
+	dieWhileRunning
+	dieBeforeRecording
+	conflict
+	loseAcknowledgement
+	meetDuplicate
+)
+
+// patience is how long dieWhileRunning lets a handler run. One that is blocked by
+// its own transaction's locks is freed then, and its write shows. One that is
+// only slow loses nothing but this attempt.
+const patience = 500 * time.Millisecond
+
+var (
+	errInjected = errors.New("idemtest: a failure on purpose")
+	errConflict = errors.New("idemtest: a conflict on purpose")
+)
+
+// A faultyStore plays a fault on the requests for one key.
+type faultyStore struct {
+	idem.Store
+	used, rolledBack, lapsed atomic.Bool
+
+	mu        sync.Mutex
+	key       string
+	fault     fault
+	duplicate func()
+}
+
+func (s *faultyStore) arm(key string, f fault, duplicate func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.key, s.fault, s.duplicate = key, f, duplicate
+}
+
+func (s *faultyStore) faultFor(id idem.RecordID) fault {
+	s.used.Store(true)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if id.Key != s.key {
+		return noFault
+	}
+	return s.fault
+}
+
+func (s *faultyStore) sendDuplicate() {
+	duplicate := s.duplicate
+	s.arm("", noFault, nil)
+	duplicate()
+}
+
+func (s *faultyStore) Insert(ctx context.Context, claim idem.Claim) (idem.Record, error) {
+	f := s.faultFor(claim.ID)
+	if f == refuseClaim {
+		return idem.Record{}, errInjected
+	}
+	record, err := s.Store.Insert(ctx, claim)
+	if f == dieAfterClaim && err == nil {
+		return idem.Record{}, s.abandon(ctx, claim.Write)
+	}
+	return record, err
+}
+
+func (s *faultyStore) Update(ctx context.Context, update idem.Update) (bool, error) {
+	if update.State != idem.StateAnswered {
+		return s.Store.Update(ctx, update)
+	}
+	switch s.faultFor(update.ID) {
+	case dieWhileRunning, dieBeforeRecording:
+		return false, s.abandon(ctx, update.Write)
+	case loseAcknowledgement:
+		s.arm("", noFault, nil)
+		_, err := s.Store.Update(ctx, update)
+		return false, errors.Join(errInjected, err)
+	case meetDuplicate:
+		s.sendDuplicate()
+	}
+	return s.Store.Update(ctx, update)
+}
+
+// abandon leaves a record as a dead holder would, without the wait for its lease.
+func (s *faultyStore) abandon(ctx context.Context, held idem.Write) error {
+	s.lapsed.Store(true)
+	held.State, held.Lease, held.Reply = idem.StateLapsed, 0, nil
+	_, err := s.Store.Update(ctx, idem.Update{Write: held, IfToken: held.Token, IfState: idem.StateRunning})
+	return errors.Join(errInjected, err)
+}
+
+// withTransactions returns s as a TxStore, if the store that it wraps is one.
+func (s *faultyStore) withTransactions() idem.Store {
+	if inner, ok := s.Store.(idem.TxStore); ok {
+		return faultyTxStore{s, inner}
+	}
+	return s
+}
+
+type faultyTxStore struct {
+	*faultyStore
+	inner idem.TxStore
+}
+
+func (s faultyTxStore) Begin(ctx context.Context, claim idem.Claim) (idem.Tx, idem.Record, error) {
+	f := s.faultFor(claim.ID)
+	if f == refuseClaim {
+		return nil, idem.Record{}, errInjected
+	}
+	inner, record, err := s.inner.Begin(ctx, claim)
+	if inner == nil {
+		return nil, record, err
+	}
+	tx := &faultyTx{Tx: inner, store: s.faultyStore, fault: f}
+	switch f {
+	case dieAfterClaim:
+		return nil, idem.Record{}, errors.Join(errInjected, tx.Rollback(ctx))
+	case dieWhileRunning:
+		tx.death = time.AfterFunc(patience, func() { _ = inner.Rollback(ctx) })
+	}
+	return tx, record, nil
+}
+
+type faultyTx struct {
+	idem.Tx
+	store *faultyStore
+	fault fault
+	death *time.Timer
+}
+
+func (t *faultyTx) Commit(ctx context.Context, commit idem.Commit) error {
+	switch t.fault {
+	case dieWhileRunning, dieBeforeRecording:
+		return errors.Join(errInjected, t.Rollback(ctx))
+	case conflict:
+		t.store.arm("", noFault, nil)
+		return errors.Join(errConflict, t.Tx.Rollback(ctx))
+	case loseAcknowledgement:
+		return errors.Join(errInjected, t.Tx.Commit(ctx, commit))
+	case meetDuplicate:
+		t.store.sendDuplicate()
+	}
+	return t.Tx.Commit(ctx, commit)
+}
+
+func (t *faultyTx) Rollback(ctx context.Context) error {
+	if t.death != nil {
+		t.death.Stop()
+	}
+	t.store.rolledBack.Store(true)
+	return t.Tx.Rollback(ctx)
+}
+
+func (t *faultyTx) Conflicted(err error) bool {
+	return errors.Is(err, errConflict) || t.Tx.Conflicted(err)
+}
