@@ -75,14 +75,6 @@ func connect(ctx context.Context, db *sql.DB, dialect Dialect, options []Option)
 // updateReply takes [records.FinishArgs].
 const updateReply = `UPDATE idem_records SET reply = $6` + records.WhereID + ` AND token = $5`
 
-// writeClaim runs an insert, and returns what [records.Table.Claim] asks for.
-func writeClaim(ctx context.Context, db records.Querier, claim idem.Claim, query string, args []any) (idem.Record, error) {
-	if affected, err := db.Exec(ctx, query, args...); err != nil || affected != 1 {
-		return idem.Record{}, err
-	}
-	return records.Written(claim), nil
-}
-
 // insertAndMark runs an insert and, if that wrote a row, marks the savepoint.
 func (t *transaction) insertAndMark(ctx context.Context, query string, args []any) (bool, error) {
 	if affected, err := t.own.Exec(ctx, query, args...); err != nil || affected != 1 {

@@ -136,11 +136,12 @@ func lockName(lockID string) string {
 
 func (e *mysql) insert(ctx context.Context, claim idem.Claim) (idem.Record, error) {
 	if !e.named {
-		return writeClaim(ctx, e.pool, claim, e.insertSQL, records.ClaimArgs(claim))
+		return records.WriteClaim(ctx, e.pool, claim, e.insertSQL, records.ClaimArgs(claim))
 	}
 	// The lock must be released on the connection that took it.
-	t, record, err := e.begin(ctx, claim)
-	if t == nil {
+	tx, record, err := e.begin(ctx, claim)
+	t, claimed := tx.(*transaction)
+	if !claimed {
 		return record, err
 	}
 	return record, t.conclude(ctx, func() error { return t.end(t.raw.Commit, nil) })

@@ -177,11 +177,6 @@ func (s session) Query(ctx context.Context, each func(records.Row) error, query 
 	if err != nil {
 		return err
 	}
-	defer func() { _ = rows.Close() }()
-	for rows.Next() {
-		if err := each(rows); err != nil {
-			return err
-		}
-	}
-	return rows.Err()
+	defer rows.Close()
+	return records.EachRow(rows, each)
 }

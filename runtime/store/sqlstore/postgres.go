@@ -22,7 +22,7 @@ func newPostgres(s *Store) engine {
 func (postgres) ready(context.Context) error { return nil }
 
 func (e postgres) insert(ctx context.Context, claim idem.Claim) (idem.Record, error) {
-	return writeClaim(ctx, e.pool, claim, e.insertSQL, e.table.PostgresClaimArgs(claim))
+	return records.WriteClaim(ctx, e.pool, claim, e.insertSQL, e.table.PostgresClaimArgs(claim))
 }
 
 func (e postgres) claim(ctx context.Context, t *transaction) (bool, error) {

@@ -70,7 +70,7 @@ func (e sqlite) insert(ctx context.Context, claim idem.Claim) (idem.Record, erro
 	if record, err := e.pool.writers.shortcut(ctx, e.table, claim.ID); err != nil || record.State != idem.StateAbsent {
 		return record, err
 	}
-	return writeClaim(ctx, e.pool, claim, e.insertSQL, records.ClaimArgs(claim))
+	return records.WriteClaim(ctx, e.pool, claim, e.insertSQL, records.ClaimArgs(claim))
 }
 
 func (e sqlite) claim(ctx context.Context, t *transaction) (bool, error) {

@@ -71,15 +71,7 @@ func (s *Store) Insert(ctx context.Context, claim idem.Claim) (idem.Record, erro
 
 // Begin implements [idem.TxStore].
 func (s *Store) Begin(ctx context.Context, claim idem.Claim) (idem.Tx, idem.Record, error) {
-	var tx idem.Tx
-	record, err := s.table.Claim(ctx, claim, func(ctx context.Context) (idem.Record, error) {
-		t, record, err := s.begin(ctx, claim)
-		if t != nil {
-			tx = t
-		}
-		return record, err
-	})
-	return tx, record, err
+	return s.table.Begin(ctx, claim, s.begin)
 }
 
 // Update implements [idem.Store].

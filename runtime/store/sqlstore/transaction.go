@@ -43,9 +43,8 @@ type transaction struct {
 	openRows  map[*sql.Rows]struct{}
 }
 
-// begin tries once to write a claim in a new transaction. Without a
-// transaction, its record is as [records.Table.Claim] asks.
-func (s *Store) begin(ctx context.Context, claim idem.Claim) (*transaction, idem.Record, error) {
+// begin tries once to write a claim in a new transaction, as [records.Table.Begin] asks.
+func (s *Store) begin(ctx context.Context, claim idem.Claim) (idem.Tx, idem.Record, error) {
 	if record, err := s.pool.writers.hold(ctx, s.table, claim.ID); err != nil || record.State != idem.StateAbsent {
 		return nil, record, err
 	}

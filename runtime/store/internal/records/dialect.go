@@ -2,7 +2,7 @@ package records
 
 import (
 	"fmt"
-	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -77,10 +77,20 @@ func (d Dialect) list() string {
 func (d Dialect) fromNow(parameter string) string { return fmt.Sprintf(d.FromNow, parameter) }
 func (d Dialect) micros(time string) string       { return fmt.Sprintf(d.Micros, time) }
 
-var plainStart = regexp.MustCompile(`(?i)^(\s|--.*\n)*(SELECT|INSERT|UPDATE|DELETE|WITH)\s`)
+var plainVerbs = [...]string{"SELECT", "INSERT", "UPDATE", "DELETE", "WITH"}
 
 // IsPlain reports whether a handler's SQL is a single statement that cannot end
 // a transaction except by failing. It errs towards false, which costs a check.
 func IsPlain(query string) bool {
-	return plainStart.MatchString(query) && !strings.Contains(strings.TrimRight(query, "; \t\r\n"), ";")
+	query = strings.Trim(query, "; \t\r\n")
+	if strings.Contains(query, ";") {
+		return false
+	}
+	for strings.HasPrefix(query, "--") { // sqlc starts each statement with a comment
+		_, query, _ = strings.Cut(query, "\n")
+		query = strings.TrimSpace(query)
+	}
+	return slices.ContainsFunc(plainVerbs[:], func(verb string) bool {
+		return len(query) > len(verb) && query[len(verb)] <= ' ' && strings.EqualFold(query[:len(verb)], verb)
+	})
 }

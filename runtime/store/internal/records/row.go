@@ -34,11 +34,13 @@ func ClaimArgs(claim idem.Claim) []any {
 
 func writeArgs(write idem.Write) []any {
 	var reply, lease, keep any
-	if write.State == idem.StateAnswered {
-		reply = write.Reply
-	}
-	if write.State == idem.StateRunning {
+	switch write.State {
+	case idem.StateRunning:
 		lease = write.Lease.Microseconds()
+	case idem.StateLapsed:
+		lease = -time.Minute.Microseconds() // so that a small step of the clock cannot revive it
+	case idem.StateAnswered:
+		reply = write.Reply
 	}
 	if write.Keep != idem.Forever {
 		keep = write.Keep.Microseconds()

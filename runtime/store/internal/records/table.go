@@ -14,28 +14,6 @@ import (
 	"github.com/idemgen/idemgen/runtime/idem"
 )
 
-// A Row is one row of a result.
-type Row interface{ Scan(dest ...any) error }
-
-// Into returns a reader of rows that scans into dest.
-func Into(dest ...any) func(Row) error {
-	return func(row Row) error { return row.Scan(dest...) }
-}
-
-// A Querier runs statements.
-type Querier interface {
-	Exec(ctx context.Context, query string, args ...any) (affected int64, err error)
-	Query(ctx context.Context, each func(Row) error, query string, args ...any) error
-}
-
-// A DB is a pool of connections.
-type DB interface {
-	Querier
-
-	// InTx runs work in a READ COMMITTED transaction, and commits unless it fails.
-	InTx(ctx context.Context, work func(Querier) error) error
-}
-
 // A Table is the records of one store.
 type Table struct {
 	// Held reports whether an open transaction holds an ID. The store sets it.
@@ -112,6 +90,25 @@ func (t *Table) Claim(ctx context.Context, claim idem.Claim, insert func(context
 		return nil
 	})
 	return record, err
+}
+
+// Begin is [Table.Claim] for an insert that returns its open transaction if it wrote the claim.
+func (t *Table) Begin(ctx context.Context, claim idem.Claim,
+	begin func(context.Context, idem.Claim) (idem.Tx, idem.Record, error),
+) (tx idem.Tx, record idem.Record, err error) {
+	record, err = t.Claim(ctx, claim, func(ctx context.Context) (record idem.Record, err error) {
+		tx, record, err = begin(ctx, claim)
+		return record, err
+	})
+	return tx, record, err
+}
+
+// WriteClaim runs an insert, and returns what [Table.Claim] asks for.
+func WriteClaim(ctx context.Context, db Querier, claim idem.Claim, query string, args []any) (idem.Record, error) {
+	if affected, err := db.Exec(ctx, query, args...); err != nil || affected != 1 {
+		return idem.Record{}, err
+	}
+	return Written(claim), nil
 }
 
 // Get implements [idem.Store].

@@ -1,0 +1,252 @@
+package records_test
+
+import (
+	"fmt"
+	"io"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/idemgen/idemgen/internal/testdb"
+	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/store/internal/sqltest"
+	"github.com/idemgen/idemgen/runtime/store/sqlstore"
+)
+
+func wantError(t *testing.T, what string, err error, text string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), text) {
+		t.Errorf("%s gave %v; want an error with %q", what, err, text)
+	}
+}
+
+func TestTenProcessesMigrateAtOnce(t *testing.T) {
+	sqltest.Each(t, sqltest.All(), func(t *testing.T, kind sqltest.Kind) {
+		if driver, dsn, isChild := strings.Cut(os.Getenv("IDEMGEN_MIGRATE"), " "); isChild {
+			migrate, open := kind.Connect(t, testdb.Database{Driver: driver, DSN: dsn}, sqltest.Options{})
+			fmt.Println("ready")
+			_, _ = io.Copy(io.Discard, os.Stdin) // until all are
+			must(t, migrate())
+			store, err := open()
+			must(t, err)
+			_, err = store.Insert(t.Context(), sqltest.Claim(fmt.Sprint(os.Getpid())))
+			must(t, err)
+			return
+		}
+
+		const processes = 10
+		database := kind.NewDatabase(t)
+		signal, start, err := os.Pipe()
+		must(t, err)
+		defer func() { _ = signal.Close() }()
+		for range processes {
+			child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+strings.ReplaceAll(t.Name(), "/", "$/^")+"$")
+			child.Env = append(os.Environ(), "IDEMGEN_MIGRATE="+database.Driver+" "+database.DSN, "GORACE=atexit_sleep_ms=0")
+			child.Stdin, child.Stderr = signal, os.Stderr
+			output, err := child.StdoutPipe()
+			must(t, err)
+			must(t, child.Start())
+			_, err = fmt.Fscanln(output, new(string))
+			must(t, err)
+			defer func() {
+				said, _ := io.ReadAll(output)
+				if err := child.Wait(); err != nil {
+					t.Errorf("%v: %s", err, said)
+				}
+			}()
+		}
+		must(t, start.Close())
+		t.Cleanup(func() {
+			var records int
+			must(t, database.Open(t).QueryRow("SELECT COUNT(*) FROM idem_records").Scan(&records))
+			if records != processes {
+				t.Errorf("%d processes wrote a record; want %d", records, processes)
+			}
+		})
+	})
+}
+
+func TestNewNamesWhatIsWrongWithTheSchema(t *testing.T) {
+	sqltest.Each(t, sqltest.All(), func(t *testing.T, kind sqltest.Kind) {
+		database := kind.NewDatabase(t)
+		f := &sqltest.Fixture{T: t, Other: database.Open(t)}
+		migrate, open := kind.Connect(t, database, sqltest.Options{})
+		_, err := open()
+		wantError(t, "New", err, "is missing; run Migrate")
+
+		must(t, migrate())
+		f.Admin("INSERT INTO idem_records_schema VALUES (99)")
+		_, err = open()
+		wantError(t, "New", err, "too new: it has version 99")
+		wantError(t, "Migrate", migrate(), "too new")
+
+		f.Admin("DELETE FROM idem_records_schema WHERE version = 99")
+		f.Admin("DROP TABLE idem_records")
+		_, err = open()
+		wantError(t, "New", err, "read table idem_records")
+	})
+}
+
+func TestOtherToolsCanApplyTheMigrations(t *testing.T) {
+	sqltest.Each(t, sqltest.MySQL(sqltest.SQLite, sqltest.PGX), func(t *testing.T, kind sqltest.Kind) {
+		database := kind.NewDatabase(t)
+		_, open := kind.Connect(t, database, sqltest.Options{})
+		if kind.Dialect == sqlstore.MySQL {
+			config, err := mysql.ParseDSN(database.DSN)
+			must(t, err)
+			config.MultiStatements = true
+			database.DSN = config.FormatDSN()
+		}
+		f := &sqltest.Fixture{T: t, Other: database.Open(t)}
+		folder := map[sqlstore.Dialect]string{sqlstore.SQLite: "sqlite", sqlstore.Postgres: "postgres", sqlstore.MySQL: "mysql"}
+		files, err := filepath.Glob("migrations/" + folder[kind.Dialect] + "/*.up.sql")
+		must(t, err)
+		for _, file := range files {
+			script, err := os.ReadFile(file)
+			must(t, err)
+			f.Admin(string(script))
+		}
+		if kind.Dialect == sqlstore.SQLite {
+			_, err = open()
+			wantError(t, "New", err, "journal mode is delete")
+			f.Admin("PRAGMA journal_mode = WAL")
+		}
+		store, err := open()
+		must(t, err)
+		must(t, store.Close())
+	})
+}
+
+func TestMigrateDoesNotWaitForWritersWhenUpToDate(t *testing.T) {
+	sqltest.Each(t, sqltest.All(), func(t *testing.T, kind sqltest.Kind) {
+		database := kind.NewDatabase(t)
+		tx, ctx := kind.OpenOn(t, database, sqltest.Options{}).Hold(sqltest.Claim("k"))
+		migrate, open := kind.Connect(t, database, sqltest.Options{})
+		must(t, migrate())
+		store, err := open()
+		must(t, err)
+		if record, err := store.Insert(ctx, sqltest.Claim("k")); err != nil || record.State != idem.StateHeld {
+			t.Errorf("a second store found the key %s, %v; want held", record.State, err)
+		}
+		must(t, store.Close())
+		must(t, tx.Commit(ctx, sqltest.Reply))
+	})
+}
+
+func TestRoleWithoutDDLRights(t *testing.T) {
+	sqltest.Each(t, sqltest.Servers(), func(t *testing.T, kind sqltest.Kind) {
+		database := kind.NewDatabase(t)
+		admin, name := kind.OpenOn(t, database, sqltest.Options{}), database.Name
+		role := name
+		if kind.Dialect == sqlstore.Postgres {
+			admin.Admin("CREATE ROLE " + role + " LOGIN PASSWORD 'secret'; REVOKE CREATE ON SCHEMA public FROM PUBLIC")
+			defer admin.Admin("DROP OWNED BY " + role + "; DROP ROLE " + role)
+			address, err := url.Parse(database.DSN)
+			must(t, err)
+			address.User = url.UserPassword(name, "secret")
+			database.DSN = address.String()
+		} else {
+			config, err := mysql.ParseDSN(database.DSN)
+			must(t, err)
+			var host string // an anonymous user of this host would match before one of any host
+			must(t, admin.Other.QueryRowContext(t.Context(), "SELECT SUBSTRING_INDEX(USER(), '@', -1)").Scan(&host))
+			role = fmt.Sprintf("'%s'@'%s'", name, host)
+			admin.Admin("CREATE USER " + role + " IDENTIFIED BY 'secret'")
+			defer admin.Admin("DROP USER " + role)
+			config.User, config.Passwd = name, "secret"
+			database.DSN = config.FormatDSN()
+		}
+		admin.Admin("GRANT SELECT, INSERT, UPDATE, DELETE ON idem_records TO " + role)
+		admin.Admin("GRANT SELECT ON idem_records_schema TO " + role)
+
+		migrate, open := kind.Connect(t, database, sqltest.Options{})
+		must(t, migrate()) // there is nothing to do
+		store, err := open()
+		must(t, err)
+		exercise(t, &sqltest.Fixture{T: t, Store: store})
+		must(t, store.Close())
+
+		migrate, _ = kind.Connect(t, database, sqltest.Options{Table: "another"})
+		wantError(t, "Migrate", migrate(), "denied")
+	})
+}
+
+// exercise runs each of the store's statements on an empty table.
+func exercise(t *testing.T, f *sqltest.Fixture) {
+	t.Helper()
+	tx, ctx := f.Hold(sqltest.Claim("tx"))
+	if got := f.State("tx"); got != idem.StateHeld {
+		t.Errorf("the key is %s; want held", got)
+	}
+	must(t, tx.Commit(ctx, sqltest.Reply))
+
+	claim := sqltest.Claim("lease")
+	claim.Keep = 0
+	_, err := f.Insert(ctx, claim)
+	must(t, err)
+	if updated, err := f.Update(ctx, idem.Update{Write: claim.Write, IfToken: claim.Token, IfState: claim.State}); !updated {
+		t.Errorf("Update gave false, %v", err)
+	}
+	sqltest.Eventually(t, "the purge", func() bool {
+		purged, err := f.Purge(ctx)
+		must(t, err)
+		return purged == 1
+	})
+	var keys []string
+	for record, err := range f.Scan(ctx, idem.Filter{}) {
+		must(t, err)
+		keys = append(keys, record.ID.Key)
+	}
+	if !slices.Equal(keys, []string{"tx"}) {
+		t.Errorf("Scan gave %q", keys)
+	}
+}
+
+func TestTablesOfAnyNameKeepApart(t *testing.T) {
+	sqltest.Each(t, sqltest.All(), func(t *testing.T, kind sqltest.Kind) {
+		database := kind.NewDatabase(t)
+		admin := kind.OpenOn(t, database, sqltest.Options{})
+		tables := []string{"order", "idem_records_2", strings.Repeat("t", 48)}
+		switch kind.Dialect {
+		case sqlstore.Postgres:
+			admin.Admin("CREATE SCHEMA billing")
+			tables = append(tables, "billing.order")
+		case sqlstore.MySQL:
+			tables = append(tables, kind.NewDatabase(t).Name+".order")
+		}
+		for _, table := range tables {
+			migrate, open := kind.Connect(t, database, sqltest.Options{Table: table})
+			must(t, migrate())
+			store, err := open()
+			must(t, err)
+			exercise(t, &sqltest.Fixture{T: t, Store: store})
+			must(t, store.Close())
+		}
+		admin.Want("tx", idem.StateAbsent, 0)
+	})
+}
+
+func TestBadOptionsAreRefused(t *testing.T) {
+	sqltest.Each(t, []sqltest.Kind{sqltest.SQLite, sqltest.PGX}, func(t *testing.T, kind sqltest.Kind) {
+		database := kind.NewDatabase(t)
+		for options, want := range map[sqltest.Options]string{
+			{Table: `t"; DROP TABLE accounts; --`}: "bad table name",
+			{Table: "Records"}:                     "lower-case",
+			{Table: "a.b.c"}:                       "schema.name",
+			{Table: strings.Repeat("t", 49)}:       "at most 48",
+			{Timeout: -1}:                          "must be positive",
+			{PurgeInterval: -1}:                    "use 0",
+		} {
+			migrate, open := kind.Connect(t, database, options)
+			wantError(t, "Migrate", migrate(), want)
+			_, err := open()
+			wantError(t, "New", err, want)
+		}
+	})
+}

@@ -1,0 +1,174 @@
+package pgxstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/idemgen/idemgen/runtime/store/internal/records"
+)
+
+// DB runs a handler's statements. It has the methods that sqlc asks for, and
+// none that ends the call's transaction: inside one, Begin marks a savepoint.
+type DB interface {
+	Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error)
+	Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
+	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
+	CopyFrom(ctx context.Context, table pgx.Identifier, columns []string, rows pgx.CopyFromSource) (int64, error)
+	SendBatch(ctx context.Context, batch *pgx.Batch) pgx.BatchResults
+	Begin(ctx context.Context) (pgx.Tx, error)
+}
+
+// contextKey finds a call's transaction by its pool, so that stores on one pool share it.
+type contextKey struct{ pool *pgxpool.Pool }
+
+// DB returns the call's transaction inside a tx method, and the pool elsewhere.
+// Once that transaction has ended, for whatever reason, every statement fails.
+func (s *Store) DB(ctx context.Context) DB {
+	if tx := s.Tx(ctx); tx != nil {
+		return tx
+	}
+	return s.pool
+}
+
+// Tx returns the call's transaction, or nil outside a tx method. It is for
+// libraries that need a [pgx.Tx]. Its Commit and Rollback both roll back, and
+// fail the call. Its Conn must not be used after the handler returns.
+func (s *Store) Tx(ctx context.Context) pgx.Tx {
+	if t, ok := ctx.Value(contextKey{s.pool}).(*transaction); ok {
+		return &guard{t: t}
+	}
+	return nil
+}
+
+// Pool returns the store's pool, for work that is no part of a call.
+// What a handler writes through it is not deduplicated.
+func (s *Store) Pool() *pgxpool.Pool { return s.pool }
+
+// A guard is the handler's [pgx.Tx]: the call's transaction, or a savepoint in
+// it. It keeps the handler off a connection that Rollback has given up.
+type guard struct {
+	t         *transaction
+	savepoint string
+	closed    bool // the savepoint is
+}
+
+var errCommitRefused = errors.New("pgxstore: a handler must not commit the call's transaction; use Begin for a savepoint")
+
+func (g *guard) enter(plain bool) error {
+	if g.closed {
+		return pgx.ErrTxClosed
+	}
+	return g.t.enter(plain)
+}
+
+func guarded[Result any](g *guard, plain bool, run func() (Result, error)) (result Result, err error) {
+	if err := g.enter(plain); err != nil {
+		return result, err
+	}
+	result, err = run()
+	g.t.leave(err)
+	return result, err
+}
+
+func (g *guard) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
+	return guarded(g, records.IsPlain(sql), func() (pgconn.CommandTag, error) { return g.t.raw.Exec(ctx, sql, args...) })
+}
+
+func (g *guard) CopyFrom(ctx context.Context, table pgx.Identifier, columns []string, rows pgx.CopyFromSource) (int64, error) {
+	return guarded(g, true, func() (int64, error) { return g.t.raw.CopyFrom(ctx, table, columns, rows) })
+}
+
+func (g *guard) Prepare(ctx context.Context, name, sql string) (*pgconn.StatementDescription, error) {
+	return guarded(g, true, func() (*pgconn.StatementDescription, error) { return g.t.raw.Prepare(ctx, name, sql) })
+}
+
+func (g *guard) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
+	if err := g.enter(records.IsPlain(sql)); err != nil {
+		return pgx.FailedBatchResults(&pgx.Batch{}, err).Query() // rows that report err
+	}
+	rows, err := g.t.raw.Query(ctx, sql, args...)
+	if err != nil {
+		g.t.leave(err)
+		return rows, err
+	}
+	return &guardedRows{rows, g.t}, nil
+}
+
+func (g *guard) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
+	if err := g.enter(records.IsPlain(sql)); err != nil {
+		return pgx.FailedBatchResults(&pgx.Batch{}, err).QueryRow()
+	}
+	return &guardedRow{g.t.raw.QueryRow(ctx, sql, args...), g.t}
+}
+
+func (g *guard) SendBatch(ctx context.Context, batch *pgx.Batch) pgx.BatchResults {
+	irregular := slices.ContainsFunc(batch.QueuedQueries, func(query *pgx.QueuedQuery) bool { return !records.IsPlain(query.SQL) })
+	if err := g.enter(!irregular); err != nil {
+		return pgx.FailedBatchResults(batch, err)
+	}
+	return &guardedBatch{g.t.raw.SendBatch(ctx, batch), g.t}
+}
+
+func (g *guard) Begin(ctx context.Context) (pgx.Tx, error) {
+	nested := &guard{t: g.t}
+	if _, err := guarded(g, true, func() (pgconn.CommandTag, error) {
+		g.t.savepoints++
+		nested.savepoint = fmt.Sprint("SAVEPOINT idem_nested_", g.t.savepoints)
+		return g.t.raw.Exec(ctx, nested.savepoint)
+	}); err != nil {
+		return nil, err
+	}
+	return nested, nil
+}
+
+func (g *guard) Commit(ctx context.Context) error {
+	if g.savepoint != "" {
+		return g.close(ctx, "RELEASE ")
+	}
+	g.endCall(ctx, errCommitRefused)
+	return errCommitRefused
+}
+
+func (g *guard) Rollback(ctx context.Context) error {
+	if g.savepoint != "" {
+		return g.close(ctx, "ROLLBACK TO ")
+	}
+	g.endCall(ctx, errEndedByHandler)
+	return nil
+}
+
+func (g *guard) close(ctx context.Context, verb string) error {
+	_, err := guarded(g, true, func() (pgconn.CommandTag, error) { return g.t.raw.Exec(ctx, verb+g.savepoint) })
+	g.closed = true
+	return err
+}
+
+func (g *guard) endCall(ctx context.Context, cause error) {
+	g.t.mu.Lock()
+	defer g.t.mu.Unlock()
+	g.t.abort(ctx, cause)
+}
+
+// Conn returns nil once the transaction has ended, as the connection may be another call's.
+func (g *guard) Conn() *pgx.Conn { return g.expose().Conn() }
+
+func (g *guard) LargeObjects() pgx.LargeObjects { return g.expose().LargeObjects() }
+
+// expose returns the transaction without its guard, or a closed one if it has ended.
+func (g *guard) expose() pgx.Tx {
+	g.t.mu.Lock()
+	defer g.t.mu.Unlock()
+	if g.t.ended != nil {
+		var batch pgx.Batch
+		batch.BeginTx(pgx.TxOptions{})
+		return pgx.FailedBatchResults(&batch, g.t.ended).Tx()
+	}
+	g.t.exposed = true
+	return g.t.raw
+}

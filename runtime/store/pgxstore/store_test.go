@@ -1,0 +1,232 @@
+package pgxstore_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/store/internal/sqltest"
+	"github.com/idemgen/idemgen/runtime/store/pgxstore"
+)
+
+var must = sqltest.Must
+
+const insertEffect = "INSERT INTO effects VALUES ($1)"
+
+func open(t *testing.T) *sqltest.Fixture { return sqltest.PGX.Open(t, sqltest.Options{}) }
+
+func TestConformance(t *testing.T) { sqltest.Conform(t, sqltest.PGX) }
+
+// A pooler in transaction mode may need one of these.
+func TestEveryQueryMode(t *testing.T) {
+	for _, mode := range []string{"cache_describe", "describe_exec", "exec", "simple_protocol"} {
+		t.Run(mode, func(t *testing.T) {
+			f := sqltest.PGX.With("default_query_exec_mode="+mode).Open(t, sqltest.Options{})
+			claim := sqltest.Claim(`'); --\`)
+			claim.ID.Scope, claim.Token = "\x00\xff", -1<<63
+			tx, ctx := f.Hold(claim)
+			must(t, tx.Commit(ctx, idem.Commit{Reply: []byte("\x00'\xfe"), Discard: true}))
+			_, record, err := f.Begin(t.Context(), claim)
+			if err != nil || record.Token != claim.Token || string(record.Reply) != "\x00'\xfe" {
+				t.Errorf("the replay gave %+v, %v", record, err)
+			}
+		})
+	}
+}
+
+func TestCallAddsNoRoundTripAndNoCommit(t *testing.T) {
+	f := open(t)
+	// Triggers note the transaction of every row that is written and then committed.
+	f.Admin(`CREATE TABLE writers (xid xid8);
+		CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO writers VALUES (pg_current_xact_id()); RETURN NULL; END';
+		CREATE TRIGGER note AFTER INSERT OR UPDATE ON idem_records FOR EACH ROW EXECUTE FUNCTION note();
+		CREATE TRIGGER note AFTER INSERT ON effects FOR EACH ROW EXECUTE FUNCTION note()`)
+	work := func(ctx context.Context, db pgxstore.DB) error {
+		_, first := db.Exec(ctx, "UPDATE accounts SET balance = balance + 1 WHERE id = $1", 1)
+		_, second := db.Exec(ctx, insertEffect, "paid")
+		return errors.Join(first, second)
+	}
+	const calls = 5 // the least counts, since the first prepares statements and a slow one pings
+	roundTrips := func(call func(key string)) int {
+		least := 100
+		for i := range calls {
+			before := f.Proxy.RoundTrips()
+			call(fmt.Sprint(i))
+			least = min(least, f.Proxy.RoundTrips()-before)
+		}
+		return least
+	}
+	bare := roundTrips(func(string) {
+		must(t, pgx.BeginFunc(t.Context(), f.Pgx().Pool(), func(tx pgx.Tx) error { return work(t.Context(), tx) }))
+	})
+	first := roundTrips(func(key string) {
+		tx, ctx := f.Hold(sqltest.Claim(key))
+		must(t, work(ctx, f.Pgx().DB(ctx)))
+		must(t, tx.Commit(ctx, sqltest.Reply))
+	})
+	replay := roundTrips(func(key string) {
+		_, _, err := f.Begin(t.Context(), sqltest.Claim(key))
+		must(t, err)
+	})
+	if bare != 4 || first != bare || replay != 2 {
+		t.Errorf("round trips: %d without dedupe, %d for a first call, %d for a replay; want 4, 4 and 2", bare, first, replay)
+	}
+	if commits := f.Number("SELECT count(DISTINCT xid) FROM writers"); commits != 2*calls {
+		t.Errorf("%d transactions committed a write; want %d each without dedupe and with it, and none for replays", commits, calls)
+	}
+}
+
+func TestRecordTakesAtMost300BytesBeyondItsReply(t *testing.T) {
+	f := open(t)
+	const calls, replySize = 3000, 50
+	for range calls {
+		tx, ctx := f.Hold(sqltest.Claim(idem.NewKey()))
+		must(t, tx.Commit(ctx, idem.Commit{Reply: []byte(strings.Repeat("r", replySize+12))}))
+	}
+	size := f.Number("SELECT pg_relation_size('idem_records') + pg_indexes_size('idem_records')")/calls - replySize
+	if t.Logf("%d bytes", size); size > 300 {
+		t.Errorf("a record takes %d bytes beyond its reply", size)
+	}
+}
+
+// routes are the ways in which a handler can write an effect.
+var routes = map[string]func(context.Context, pgxstore.DB, string) error{
+	"Exec": func(ctx context.Context, db pgxstore.DB, name string) error {
+		_, err := db.Exec(ctx, insertEffect, name)
+		return err
+	},
+	"Query": func(ctx context.Context, db pgxstore.DB, name string) error {
+		rows, _ := db.Query(ctx, insertEffect+" RETURNING name", name)
+		_, err := pgx.CollectRows(rows, pgx.RowTo[string])
+		return err
+	},
+	"QueryRow": func(ctx context.Context, db pgxstore.DB, name string) error {
+		return db.QueryRow(ctx, insertEffect+" RETURNING name", name).Scan(&name)
+	},
+	"CopyFrom": func(ctx context.Context, db pgxstore.DB, name string) error {
+		_, err := db.CopyFrom(ctx, pgx.Identifier{"effects"}, []string{"name"}, pgx.CopyFromRows([][]any{{name}}))
+		return err
+	},
+	"SendBatch": func(ctx context.Context, db pgxstore.DB, name string) error {
+		var batch pgx.Batch
+		batch.Queue(insertEffect, name)
+		return db.SendBatch(ctx, &batch).Close()
+	},
+	"Begin": func(ctx context.Context, db pgxstore.DB, name string) error {
+		return pgx.BeginFunc(ctx, db, func(tx pgx.Tx) error {
+			_, err := tx.Exec(ctx, insertEffect, name)
+			return err
+		})
+	},
+}
+
+func TestEveryRouteJoinsTheCallAndEndsWithIt(t *testing.T) {
+	f := open(t)
+	for name, route := range routes {
+		for effects, discard := range []bool{true, false} {
+			key := fmt.Sprint(name, discard)
+			tx, ctx := f.Hold(sqltest.Claim(key))
+			db := f.Pgx().DB(ctx)
+			must(t, route(ctx, db, key))
+			must(t, tx.Commit(ctx, idem.Commit{Reply: []byte("reply"), Discard: discard}))
+			if err := route(ctx, db, key); !errors.Is(err, pgx.ErrTxClosed) {
+				t.Errorf("%s after Commit gave %v", name, err)
+			}
+			f.Want(key, idem.StateAnswered, effects)
+		}
+	}
+}
+
+func TestBeginMarksASavepoint(t *testing.T) {
+	f := open(t)
+	tx, ctx := f.Hold(sqltest.Claim("k"))
+	must(t, f.Write(ctx, "k"))
+	nested, err := f.Pgx().DB(ctx).Begin(ctx)
+	must(t, err)
+	must(t, routes["Begin"](ctx, nested, "k"))
+	f.BreakTx(func(query string) error { return f.Exec(ctx, query) })
+	must(t, nested.Rollback(ctx))
+	if err := nested.Commit(ctx); !errors.Is(err, pgx.ErrTxClosed) {
+		t.Errorf("Commit after Rollback gave %v", err)
+	}
+	must(t, tx.Commit(ctx, sqltest.Reply))
+	f.Want("k", idem.StateAnswered, 1)
+}
+
+func TestHandlerCannotCommitThroughTx(t *testing.T) {
+	f := open(t)
+	if f.Pgx().Tx(t.Context()) != nil || f.Pgx().DB(t.Context()) != pgxstore.DB(f.Pgx().Pool()) {
+		t.Error("outside a call, Tx is not nil or DB is not the pool")
+	}
+	for key, end := range map[string]func(pgx.Tx, context.Context) error{"Commit": pgx.Tx.Commit, "Rollback": pgx.Tx.Rollback} {
+		tx, ctx := f.Hold(sqltest.Claim(key))
+		must(t, f.Write(ctx, key))
+		if err := end(f.Pgx().Tx(ctx), ctx); (err != nil) != (key == "Commit") {
+			t.Errorf("%s gave %v", key, err)
+		}
+		f.WantEnded(ctx, tx, key)
+		f.Want(key, idem.StateAbsent, 0)
+	}
+}
+
+func TestWhatBypassesTheGuardEndsWithTheCall(t *testing.T) {
+	f := open(t)
+	tx, ctx := f.Hold(sqltest.Claim("objects"))
+	objects := f.Pgx().Tx(ctx).LargeObjects()
+	_, err := objects.Create(ctx, 0)
+	must(t, err)
+	must(t, tx.Commit(ctx, sqltest.Reply))
+	if _, err := objects.Create(ctx, 0); err == nil || f.Number("SELECT count(*) FROM pg_largeobject_metadata") != 1 {
+		t.Errorf("a large object after Commit gave %v, or the first is missing", err)
+	}
+	if f.Pgx().Tx(ctx).Conn() != nil {
+		t.Error("Conn gave a connection after Commit")
+	}
+
+	tx, ctx = f.Hold(sqltest.Claim("conn"))
+	conn := f.Pgx().Tx(ctx).Conn()
+	must(t, routes["Exec"](ctx, conn, "conn"))
+	must(t, tx.Rollback(ctx))
+	if routes["Exec"](ctx, conn, "conn") == nil {
+		t.Error("the connection took a statement after Rollback")
+	}
+	f.Want("conn", idem.StateAbsent, 0)
+}
+
+func TestRowsLeftOpenFailTheCallAndFreeTheConnection(t *testing.T) {
+	f := open(t)
+	for range sqltest.PoolSize + 1 {
+		tx, ctx := f.Hold(sqltest.Claim("k"))
+		_, err := f.Pgx().DB(ctx).Query(ctx, "SELECT * FROM accounts")
+		must(t, err)
+		if err := tx.Commit(ctx, sqltest.Reply); err == nil || !strings.Contains(err.Error(), "not closed") {
+			t.Errorf("Commit gave %v", err)
+		}
+		f.Want("k", idem.StateAbsent, 0)
+	}
+}
+
+func TestRowsThatFailToScanCloseThemselves(t *testing.T) {
+	f := open(t)
+	tx, ctx := f.Hold(sqltest.Claim("k"))
+	rows, _ := f.Pgx().DB(ctx).Query(ctx, "SELECT 'text' FROM accounts")
+	if !rows.Next() || rows.Scan(new(int)) == nil {
+		t.Fatal("text was scanned as a number")
+	}
+	must(t, tx.Commit(ctx, sqltest.Reply))
+}
+
+func TestCommitFailsAfterAnIgnoredError(t *testing.T) {
+	f := open(t)
+	first, ctx := f.Hold(sqltest.Claim("first")) // prepares the statements
+	must(t, first.Commit(ctx, sqltest.Reply))
+	tx, ctx := f.Hold(sqltest.Claim("k"))
+	f.BreakTx(func(query string) error { return f.Exec(ctx, query) })
+	f.WantEnded(ctx, tx, "k")
+	f.Want("k", idem.StateAbsent, 0)
+}

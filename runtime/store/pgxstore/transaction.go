@@ -1,0 +1,218 @@
+package pgxstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/store/internal/records"
+)
+
+var isolationLevels = map[idem.Isolation]pgx.TxIsoLevel{
+	idem.IsolationReadCommitted:  pgx.ReadCommitted,
+	idem.IsolationRepeatableRead: pgx.RepeatableRead,
+	idem.IsolationSerializable:   pgx.Serializable,
+}
+
+// The statuses of a session, as PostgreSQL reports them after each statement.
+const (
+	statusIdle   = 'I'
+	statusFailed = 'E'
+)
+
+var (
+	errBusy           = errors.New("pgxstore: the connection is busy with a statement, or with results that were not closed")
+	errEndedByHandler = errors.New("the handler ended the call's transaction")
+)
+
+// A transaction holds a claim. It implements [idem.Tx].
+type transaction struct {
+	store *Store
+	id    idem.RecordID
+	token int64
+	conn  *pgxpool.Conn
+	pg    *pgconn.PgConn
+	raw   pgx.Tx
+
+	mu         sync.Mutex
+	ended      error // why statements fail; nil while the transaction is open
+	busy       bool  // the handler is using the connection
+	exposed    bool  // the handler can use the connection without the guard
+	irregular  bool  // some statement may have ended the transaction and begun another
+	conflicted bool
+	savepoints int
+}
+
+// begin tries once to write a claim in a new transaction, as [records.Table.Begin] asks.
+func (s *Store) begin(ctx context.Context, claim idem.Claim) (idem.Tx, idem.Record, error) {
+	conn, err := s.pool.Acquire(ctx)
+	if err != nil {
+		return nil, idem.Record{}, err
+	}
+	t := &transaction{store: s, id: claim.ID, token: claim.Token, conn: conn, pg: conn.Conn().PgConn()}
+
+	var claimed bool
+	batch := &pgx.Batch{QueuedQueries: make([]*pgx.QueuedQuery, 0, 3)}
+	batch.BeginTx(pgx.TxOptions{IsoLevel: isolationLevels[claim.Isolation]})
+	batch.Queue(s.claimSQL, s.table.PostgresClaimArgs(claim)...).Exec(func(tag pgconn.CommandTag) error {
+		claimed = tag.RowsAffected() == 1
+		return nil
+	})
+	batch.Queue(records.Savepoint)
+	results := conn.SendBatch(ctx, batch)
+	t.raw = results.Tx()
+
+	var record idem.Record
+	if err = results.Close(); err == nil {
+		if claimed {
+			return t, records.Written(claim), nil
+		}
+		record, err = t.readInstead(ctx)
+	}
+	t.release(ctx)
+	return nil, record, err
+}
+
+// readInstead rolls back and reads what was in the claim's way, which the
+// transaction's own snapshot might not show.
+func (t *transaction) readInstead(ctx context.Context) (record idem.Record, err error) {
+	var batch pgx.Batch
+	batch.Queue("ROLLBACK")
+	batch.Queue(t.store.table.Read, records.IDArgs(t.id)...).QueryRow(func(row pgx.Row) (err error) {
+		record, err = records.ReadRecord(t.id, row)
+		return err
+	})
+	err = t.conn.SendBatch(ctx, &batch).Close()
+	return record, err
+}
+
+// Context implements [idem.Tx].
+func (t *transaction) Context(ctx context.Context) context.Context {
+	return context.WithValue(ctx, contextKey{t.store.pool}, t)
+}
+
+// Commit implements [idem.Tx].
+func (t *transaction) Commit(ctx context.Context, commit idem.Commit) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.busy {
+		t.abort(ctx, errBusy)
+	}
+	if t.ended != nil {
+		return t.ended
+	}
+	t.ended = pgx.ErrTxClosed
+	ctx, cancel := t.store.table.Detach(ctx)
+	defer cancel()
+	defer t.release(ctx)
+	err := t.record(ctx, commit)
+	t.conflicted = records.PostgresConflict(err)
+	return err
+}
+
+func (t *transaction) record(ctx context.Context, commit idem.Commit) error {
+	batch := &pgx.Batch{QueuedQueries: make([]*pgx.QueuedQuery, 0, 3)}
+	// Either savepoint statement fails if this is not the transaction that marked it.
+	switch status := t.pg.TxStatus(); {
+	case status == statusIdle:
+		return errEndedByHandler
+	case commit.Discard && status == statusFailed: // where the batch could not be prepared
+		if _, err := t.raw.Exec(ctx, records.RollbackToSavepoint); err != nil {
+			return err
+		}
+	case commit.Discard:
+		batch.Queue(records.RollbackToSavepoint)
+	case t.irregular || t.exposed:
+		batch.Queue(records.ReleaseSavepoint)
+	}
+	batch.Queue(t.store.finishSQL, records.FinishArgs(t.id, t.token, commit.Reply)...)
+	if !t.exposed {
+		batch.Queue("COMMIT")
+	}
+	if err := t.raw.SendBatch(ctx, batch).Close(); err != nil || !t.exposed {
+		return err
+	}
+	return t.raw.Commit(ctx) // after a batched COMMIT, raw would go on taking statements
+}
+
+// Rollback implements [idem.Tx].
+func (t *transaction) Rollback(ctx context.Context) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.abort(ctx, nil)
+	return nil
+}
+
+// Conflicted implements [idem.Tx].
+func (t *transaction) Conflicted(err error) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.conflicted || records.PostgresConflict(err)
+}
+
+// abort ends the transaction if it is open. It needs mu.
+func (t *transaction) abort(ctx context.Context, cause error) {
+	if t.ended != nil {
+		return
+	}
+	t.ended = pgx.ErrTxClosed
+	if cause != nil {
+		t.ended = fmt.Errorf("%w: %w", pgx.ErrTxClosed, cause)
+	}
+	ctx, cancel := t.store.table.Detach(ctx)
+	defer cancel()
+	if !t.busy && !t.exposed {
+		t.release(ctx)
+		return
+	}
+	// The handler may be inside pgx, where only these calls are safe beside it.
+	// The server rolls back when the socket closes, once its statement is cancelled.
+	socket := t.conn.Hijack().PgConn().Conn()
+	_ = t.pg.CancelRequest(ctx)
+	_ = socket.Close()
+}
+
+// release rolls back what is still open. If that fails, the pool closes the connection.
+func (t *transaction) release(ctx context.Context) {
+	if t.pg.TxStatus() != statusIdle {
+		_ = t.raw.Rollback(ctx)
+	}
+	t.conn.Release()
+}
+
+// enter reserves the connection for the handler, until leave.
+func (t *transaction) enter(plain bool) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.ended == nil && t.busy {
+		return errBusy
+	}
+	t.checkOpen()
+	if t.ended == nil {
+		t.busy, t.irregular = true, t.irregular || !plain
+	}
+	return t.ended
+}
+
+// leave learns from a statement's error, which the handler may go on to ignore.
+func (t *transaction) leave(err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.busy = false
+	if t.ended == nil && records.PostgresConflict(err) {
+		t.conflicted = true
+		t.abort(context.Background(), err)
+	}
+}
+
+func (t *transaction) checkOpen() {
+	if t.ended == nil && t.pg.TxStatus() == statusIdle {
+		t.abort(context.Background(), errEndedByHandler)
+	}
+}
