@@ -60,8 +60,8 @@ func newPlan(ctx context.Context, config Config) (*plan, error) {
 	reader := gosource.Reader{Dir: config.Dir, Tags: config.Tags, Fset: p.fset, Problems: p.problems, SpecCode: map[string][]*folder.Source{}}
 	var pkgs []*gosource.Package
 	for _, dir := range slices.Sorted(maps.Keys(p.targets)) {
-		t := p.targets[dir]
-		if code := p.generate(t, p.readSpecs(t)); code != nil {
+		t, before := p.targets[dir], p.problems.Len()
+		if code := p.generate(t, p.readSpecs(t), before); code != nil {
 			reader.SpecCode[dir] = code
 		}
 		if t.pkg != nil {
@@ -72,7 +72,7 @@ func newPlan(ctx context.Context, config Config) (*plan, error) {
 		return nil, err
 	}
 	for _, pkg := range pkgs {
-		p.generate(p.targets[pkg.Dir], pkg.Files)
+		p.generate(p.targets[pkg.Dir], pkg.Files, 0)
 	}
 	return p, nil
 }
@@ -161,19 +161,20 @@ func (p *plan) readSpecs(t *target) []*model.File {
 }
 
 // generate plans the output for files, and returns their code.
-func (p *plan) generate(t *target, files []*model.File) []*folder.Source {
+// The first unrelated problems in the list are known not to concern files.
+func (p *plan) generate(t *target, files []*model.File, unrelated int) []*folder.Source {
 	if len(files) == 0 {
 		return nil
 	}
 	p.validator(t).Validate(files)
-	if p.problems.Len() > 0 {
-		return nil
-	}
 	var code []*folder.Source
 	for _, file := range files {
 		path := folder.OutputPath(file.Source, folder.CodeSuffix)
-		content := emit.File(file, p.problems)
+		content := emit.File(file, p.problems.Len() == unrelated, p.problems)
 		p.want(path, output{file.Source, content})
+		if content == nil {
+			continue
+		}
 		code = append(code, folder.NewSource(p.fset, path, content))
 
 		path = folder.OutputPath(file.Source, folder.OpenAPISuffix)

@@ -41,11 +41,11 @@ func main() {
 	os.Exit(run(context.Background(), os.Args[1:], os.Stdout, os.Stderr))
 }
 
-// console is where a command prints. A failed write to it has no better place to be reported.
+// console is where a command prints.
 type console struct{ stdout, stderr io.Writer }
 
-func (c console) printf(format string, args ...any) { _, _ = fmt.Fprintf(c.stdout, format, args...) }
-func (c console) warnf(format string, args ...any)  { _, _ = fmt.Fprintf(c.stderr, format, args...) }
+func (c console) printf(format string, args ...any) { fmt.Fprintf(c.stdout, format, args...) }
+func (c console) warnf(format string, args ...any)  { fmt.Fprintf(c.stderr, format, args...) }
 
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	out := console{stdout, stderr}
@@ -66,7 +66,12 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	return 2
 }
 
-var subcommands = map[string]func(context.Context, console, []string) error{}
+var subcommands = map[string]func(context.Context, console, []string) error{
+	"init":    initProject,
+	"key":     printKey,
+	"version": printVersion,
+	"help":    func(ctx context.Context, out console, _ []string) error { return generate(ctx, out, []string{"-h"}) },
+}
 
 // parse parses args, in which flags may also follow operands, and returns the operands.
 func parse(flags *flag.FlagSet, out console, args []string) ([]string, error) {

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/agnivade/levenshtein"
 )
@@ -60,10 +61,18 @@ func (l *List) lines(entries []entry) []string {
 	})
 	var lines []string
 	for _, e := range entries {
-		lines = append(lines, l.Where(e.pos)+": "+e.text)
+		lines = append(lines, l.Where(e.pos)+": "+strings.Map(printable, e.text))
 	}
 	// An embedded interface or a YAML anchor is read once for each use.
 	return slices.Compact(lines)
+}
+
+// printable keeps a name from the input from breaking a line or steering a terminal.
+func printable(r rune) rune {
+	if unicode.IsControl(r) {
+		return ' '
+	}
+	return r
 }
 
 // Where prints a position as file:line:col.

@@ -29,7 +29,8 @@ type emitter struct {
 }
 
 // File returns the generated code for file. It reports names that the code needs and cannot use.
-func File(file *model.File, problems *diag.List) []byte {
+// If file is not sound, because it has had problems, that is all it does.
+func File(file *model.File, sound bool, problems *diag.List) []byte {
 	e := &emitter{
 		file: file, problems: problems,
 		imports: map[string]string{}, renamed: map[string]bool{}, importNames: model.Scope{}, mentioned: model.Scope{},
@@ -38,7 +39,7 @@ func File(file *model.File, problems *diag.List) []byte {
 	for _, s := range file.Services {
 		e.mentionAll(s)
 	}
-	if problems.Len() > before {
+	if !sound || problems.Len() > before {
 		return nil
 	}
 	if len(file.Services) > 0 {

@@ -82,7 +82,7 @@ func (e *emitter) mention(t types.Type, at model.Decl) {
 			e.mention(arg, at)
 		}
 	case *types.Basic:
-		if t.Kind() == types.Invalid {
+		if t.Kind() == types.Invalid && e.problems.Len() == 0 { // most are reported with a reason before this
 			e.problems.Addf(at.Pos, "a type in %s does not compile; make it compile first", at.Name)
 		}
 		e.builtin(t.Name())

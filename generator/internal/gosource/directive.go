@@ -79,13 +79,13 @@ func mistyped(comment string) string {
 	if match == nil || match[1]+match[2]+match[3] == directivePrefix {
 		return ""
 	}
-	opening, tool, separator, verb := match[1], strings.ToLower(match[2]), match[3], diag.Nearest(match[4], verbs)
-	endsLikeDirective := match[5] != "" || len(match[0]) == len(comment)
-	if tool == "idem" || tool == "idemgen" {
-		if separator == ":" || endsLikeDirective && strings.EqualFold(verb, match[4]) || opening == "//" {
-			return verb
-		}
-	} else if opening == "//" && separator == ":" && verb == match[4] && diag.Nearest(tool, []string{"idem"}) != "" {
+	opening, tool, separator, word := match[1], strings.ToLower(match[2]), match[3], match[4]
+	verb, ours := diag.Nearest(word, verbs), tool == "idem" || tool == "idemgen"
+	// The further a comment is from the right spelling, the more of the rest must be right: "idem.Service" is prose.
+	switch {
+	case ours && (separator == ":" || opening == "//"),
+		ours && verb == word && (match[5] != "" || len(match[0]) == len(comment)),
+		opening == "//" && separator == ":" && verb == word && diag.Nearest(tool, []string{"idem"}) != "":
 		return verb
 	}
 	return ""

@@ -143,15 +143,17 @@ func (im *importer) check(path string, files []*ast.File) *types.Package {
 	return pkg
 }
 
-// explain returns the compiler's reason why what is declared at pos has no type:
-// an error on that line, or else a failed import in that file, or else the first error in it.
-func (im *importer) explain(pos token.Pos) string {
-	at := im.fset.Position(pos)
+// explain returns the compiler's reason why what is declared at pos has no type.
+func (im *importer) explain(pos token.Pos) string { return im.explainLines(pos, pos) }
+
+// explainLines prefers an error on those lines, then a failed import in that file, then the first error in it.
+func (im *importer) explainLines(from, to token.Pos) string {
+	at, lastLine := im.fset.Position(from), im.fset.Position(to).Line
 	reason, rank := "its type does not compile", 0
 	for _, err := range im.errors {
 		where := im.fset.Position(err.Pos)
 		errRank := 1
-		if where.Line == at.Line {
+		if at.Line <= where.Line && where.Line <= lastLine {
 			errRank = 3
 		} else if strings.HasPrefix(err.Msg, "could not import") {
 			errRank = 2

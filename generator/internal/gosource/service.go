@@ -2,6 +2,7 @@ package gosource
 
 import (
 	"cmp"
+	"fmt"
 	"go/token"
 	"go/types"
 	"path/filepath"
@@ -70,7 +71,7 @@ func (r *serviceReader) collect(t types.Type, inherited model.Settings, within *
 	}
 	iface, ok := t.Underlying().(*types.Interface)
 	if !ok {
-		r.Problems.Addf(within.pos, "an interface that %s embeds: %s", within.spec.Name.Name, r.importer.explain(within.spec.Pos()))
+		r.Problems.Addf(within.pos, "an interface that %s embeds: %s", within.spec.Name.Name, r.importer.explainLines(within.spec.Pos(), within.spec.End()))
 		return
 	}
 	for embedded := range iface.EmbeddedTypes() {
@@ -115,32 +116,24 @@ func (r *serviceReader) addMethod(fn *types.Func, note *methodNote, inherited mo
 	r.methods[m.Name] = m
 
 	params, results := slices.Collect(fn.Signature().Params().Variables()), slices.Collect(fn.Signature().Results().Variables())
-	last := len(results) - 1
+	last, name := len(results)-1, m.Name
+	if fn.Pkg() != nil && fn.Pkg() != r.pkg { // the user may not be able to change it, only to stop embedding it
+		m.Pos, name = r.service.Pos, fmt.Sprintf("%s of the embedded %s.%s", m.Name, fn.Pkg().Name(), note.owner.spec.Name.Name)
+	}
 	switch {
 	case !fn.Exported() && fn.Pkg() != r.pkg:
-		r.Problems.Addf(m.Pos, "%s is unexported, so package %s cannot implement it; export it", m.Name, r.pkg.Name())
+		r.Problems.Addf(m.Pos, "%s is unexported, so package %s cannot implement it; export it", name, r.pkg.Name())
 	case len(params) > 0 && params[0].Type() == types.Typ[types.Invalid]:
-		r.Problems.Addf(m.Pos, "%s: %s", m.Name, r.importer.explain(params[0].Pos()))
+		r.Problems.Addf(m.Pos, "%s: %s", name, r.importer.explain(params[0].Pos()))
 	case len(params) == 0 || !jsonshape.Is(params[0].Type(), "context", "Context"):
-		r.Problems.Addf(m.Pos, "%s does not take a context.Context first; add one", m.Name)
+		r.Problems.Addf(m.Pos, "%s does not take a context.Context first; add one", name)
 	case last < 0 || !types.Identical(results[last].Type(), errorType):
-		r.Problems.Addf(m.Pos, "%s does not return an error last; add one", m.Name)
+		r.Problems.Addf(m.Pos, "%s does not return an error last; add one", name)
 	default:
-		before := r.Problems.Len()
 		m.Context = nameOf(params[0])
 		m.Params, m.Results = r.values(m, params[1:], "arg"), r.values(m, results[:last], "result")
-		if r.Problems.Len() > before {
-			m.Inherited, m.Own = withoutKey(m.Inherited), withoutKey(m.Own)
-		}
 		r.service.Methods = append(r.service.Methods, m)
 	}
-}
-
-// withoutKey spares the user a second error about a type that has been refused.
-func withoutKey(settings model.Settings) model.Settings {
-	settings = settings.With(nil)
-	delete(settings, "key")
-	return settings
 }
 
 func nameOf(v *types.Var) string {

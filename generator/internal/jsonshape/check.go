@@ -105,7 +105,7 @@ func (c *Checker) codesItself(t types.Type, at place) bool {
 	name := "JSON"
 	switch CodingOf(t) {
 	case Plain:
-		if fromText && !fromJSON && !hasInfo(t, types.IsString) {
+		if fromText && !fromJSON && !HasInfo(t, types.IsString) {
 			c.lose(at, "%s has UnmarshalText but no MarshalText, so it cannot read what is written for it; add MarshalText", t)
 			return true
 		}
@@ -137,7 +137,7 @@ func (c *Checker) visitMap(m *types.Map, at place) {
 	switch {
 	case key.Underlying() == types.Typ[types.Invalid]:
 		c.visit(key, at)
-	case !asText && !hasInfo(key, types.IsString) && (toText.found() || !hasInfo(key, types.IsInteger)):
+	case !asText && !HasInfo(key, types.IsString) && (toText.found() || !HasInfo(key, types.IsInteger)):
 		c.lose(at, "JSON cannot carry a map with keys of type %s; use strings, integers, or a type with MarshalText and UnmarshalText", key)
 	}
 	if needsAddress(m.Elem(), 0) {
@@ -171,8 +171,12 @@ func (c *Checker) visitStruct(t types.Type, s *types.Struct, at place) {
 	}
 	for i := range s.NumFields() {
 		field := s.Field(i)
-		if inner := embeddedStruct(field); inner != nil && len(all) > 0 && field.Exported() && !leftOut(s, i) && len(Members(inner)) == 0 && hidesData(inner) && CodingOf(field.Type()) != Plain {
-			c.lose(at.field(field), "its marshaler is not called while it is embedded beside another; give the field a name")
+		inner := embeddedStruct(field)
+		if len(all) == 0 || inner == nil || !field.Exported() || jsonTag(s, i) != "" {
+			continue
+		}
+		if len(Members(inner)) == 0 && hidesData(inner) {
+			c.lose(at.field(field), `it is embedded and has only unexported fields, which JSON would lose; give it a name and a marshaler, or leave it out with json:"-"`)
 		}
 	}
 	kept, lost := resolve(all)
@@ -199,15 +203,15 @@ func (c *Checker) visitStruct(t types.Type, s *types.Struct, at place) {
 func hidesData(s *types.Struct) bool {
 	for i := range s.NumFields() {
 		inner, isStruct := s.Field(i).Type().Underlying().(*types.Struct)
-		if s.Field(i).Name() != "_" && !leftOut(s, i) && (!isStruct || hidesData(inner)) {
+		if s.Field(i).Name() != "_" && jsonTag(s, i) != "-" && (!isStruct || hidesData(inner)) {
 			return true
 		}
 	}
 	return false
 }
 
-func leftOut(s *types.Struct, field int) bool {
-	return reflect.StructTag(s.Tag(field)).Get("json") == "-"
+func jsonTag(s *types.Struct, field int) string {
+	return reflect.StructTag(s.Tag(field)).Get("json")
 }
 
 func isPointer(field *types.Var) bool {
@@ -215,7 +219,8 @@ func isPointer(field *types.Var) bool {
 	return ok
 }
 
-func hasInfo(t types.Type, info types.BasicInfo) bool {
+// HasInfo reports whether t is a basic type with any of the properties in info.
+func HasInfo(t types.Type, info types.BasicInfo) bool {
 	basic, ok := t.Underlying().(*types.Basic)
 	return ok && basic.Info()&info != 0
 }

@@ -12,6 +12,11 @@ import (
 	"github.com/idemgen/idemgen/generator/internal/jsonshape"
 )
 
+// errInvalidType means that the search for a key met a type that has been reported already.
+var errInvalidType = errors.New("invalid type")
+
+func isInvalid(t types.Type) bool { return t.Underlying() == types.Typ[types.Invalid] }
+
 // isBody reports whether params are one struct, which then is the request.
 // An opaque struct such as time.Time is a value like any other.
 func isBody(params []Value) bool {
@@ -37,6 +42,8 @@ func findKey(file *File, m *Method, path string) (*Key, error) {
 	names := strings.Split(path, ".")
 	param := slices.IndexFunc(m.Params, func(p Value) bool { return p.Name == names[0] && p.Name != "" })
 	switch {
+	case slices.ContainsFunc(m.Params, func(p Value) bool { return isInvalid(p.Type) }):
+		return nil, errInvalidType
 	case file.FromSpec && m.Request.Whole:
 		return key, key.followMembers(path)
 	case m.Request.Whole && param == 0:
@@ -69,6 +76,13 @@ func hasField(t types.Type, pkg *types.Package, name string) bool {
 }
 
 func (k *Key) step(field string, t types.Type) {
+	if field != "" {
+		for _, member := range k.members() {
+			if member.Field.Name() == field {
+				k.Members = append(k.Members, member.Name)
+			}
+		}
+	}
 	var isPointer bool
 	k.Type, isPointer = pointee(t)
 	k.Steps = append(k.Steps, KeyStep{field, isPointer})
@@ -129,7 +143,10 @@ func (k *Key) followField(pkg *types.Package, name string) error {
 }
 
 func (k *Key) checkType() error {
-	if basic, ok := k.Type.Underlying().(*types.Basic); !ok || basic.Info()&(types.IsString|types.IsInteger) == 0 || basic.Kind() == types.Uintptr {
+	if isInvalid(k.Type) {
+		return errInvalidType
+	}
+	if !jsonshape.HasInfo(k.Type, types.IsString|types.IsInteger) {
 		return fmt.Errorf("its type is %s; name a string or an integer", types.TypeString(k.Type, (*types.Package).Name))
 	}
 	return nil

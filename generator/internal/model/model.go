@@ -102,8 +102,9 @@ type Message struct {
 
 // A Key is the way from a request to the field that is its key.
 type Key struct {
-	Steps []KeyStep
-	Type  types.Type // a string or an integer
+	Steps   []KeyStep
+	Members []string   // the same way, in JSON
+	Type    types.Type // a string or an integer
 }
 
 // A KeyStep selects a field, or, with no name, stands for the request.

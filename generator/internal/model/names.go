@@ -121,6 +121,9 @@ func ErrorWords(name string) []string {
 	for i := range parts {
 		parts[i] = strings.ToLower(parts[i])
 	}
+	if len(parts) > 0 && strings.HasPrefix(parts[0], "err") && strings.IndexAny(parts[0], "0123456789") == len("err") {
+		parts = slices.Replace(parts, 0, 1, "err", parts[0][len("err"):]) // Err404
+	}
 	if len(parts) > 1 && parts[0] == "err" {
 		return parts[1:]
 	}
@@ -128,4 +131,13 @@ func ErrorWords(name string) []string {
 		return parts[:last]
 	}
 	return parts
+}
+
+// SentinelName gives ErrNotFound for not_found, NotFound and ErrNotFound.
+func SentinelName(name string) string {
+	camel := Camel(name)
+	if parts := words(camel); len(parts) > 1 && parts[0] == "Err" {
+		return camel
+	}
+	return "Err" + camel
 }

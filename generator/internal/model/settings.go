@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/idemgen/idemgen/generator/internal/diag"
+	"github.com/idemgen/idemgen/runtime/retry"
 )
 
 // An Option is a name and a value as the user wrote them.
@@ -49,9 +50,9 @@ var optionRules = map[string]optionRule{
 // The runtime's defaults, which the rules between two options need.
 var defaultDurations = map[string]time.Duration{
 	"ttl":         24 * time.Hour,
-	"backoff":     100 * time.Millisecond,
-	"max-backoff": 5 * time.Second,
-	"deadline":    time.Minute,
+	"backoff":     retry.Default().Backoff,
+	"max-backoff": retry.Default().MaxBackoff,
+	"deadline":    retry.Default().Deadline,
 }
 
 // OptionNames lists the options of the group dedupe or retry.

@@ -12,23 +12,17 @@ import (
 	"unicode/utf8"
 
 	"github.com/idemgen/idemgen/generator/internal/diag"
+	"github.com/idemgen/idemgen/runtime/idem"
 )
 
 // ServerAccessor is the method that a generated server has beside those of its service.
 const ServerAccessor = "IdemServer"
 
-// A Problem is an error code of the protocol itself.
-type Problem struct {
-	Code   string
-	Status int
-}
-
-// Reserved are the codes that a declared error cannot have.
-var Reserved = []Problem{
-	{"missing_key", 400}, {"bad_key", 400}, {"bad_request", 400}, {"no_scope", 403},
-	{"no_method", 404}, {"no_result", 404}, {"in_progress", 409},
-	{"aborted", 410}, {"indeterminate", 410}, {"erased", 410}, {"key_expired", 412},
-	{"too_large", 413}, {"key_reused", 422}, {"internal", 500}, {"unavailable", 503},
+// Reserved are the protocol's own errors, whose codes a declared error cannot have.
+var Reserved = []error{
+	idem.ErrMissingKey, idem.ErrBadKey, idem.ErrBadRequest, idem.ErrNoScope, idem.ErrNoMethod,
+	idem.ErrNoResult, idem.ErrInProgress, idem.ErrAborted, idem.ErrIndeterminate, idem.ErrErased,
+	idem.ErrKeyExpired, idem.ErrTooLarge, idem.ErrKeyReused, idem.ErrInternal, idem.ErrUnavailable,
 }
 
 // A Validator checks the files of one package, and completes them for the emitter.
@@ -42,12 +36,13 @@ type Validator struct {
 // claims maps each name to the place that had it first.
 type claims map[string]token.Position
 
-func (v *Validator) claim(taken claims, kind, name string, pos token.Position, remedy string) {
+func (v *Validator) claim(taken claims, kind, name string, pos token.Position, remedy string) bool {
 	if first, ok := taken[name]; ok {
 		v.Problems.Addf(pos, "%s %s is already taken at %s; %s", kind, name, v.Problems.Where(first), remedy)
-		return
+		return false
 	}
 	taken[name] = pos
+	return true
 }
 
 // Validate reports every broken rule in files, and fills in the fields that are marked as set by it.
@@ -118,16 +113,14 @@ func (v *Validator) service(file *File, s *Service) {
 	}
 
 	goNames, wireNames, modes := claims{}, claims{}, map[string]bool{}
-	for _, m := range s.Methods {
+	s.Methods = slices.DeleteFunc(s.Methods, func(m *Method) bool {
 		if m.Name == ServerAccessor {
 			v.Problems.Addf(m.Pos, "%s is a method that every generated server has; rename this one", m.Name)
 		}
-		v.claim(goNames, "the method name", m.Name, m.Pos, "rename one of them")
-	}
+		return !v.claim(goNames, "the method name", m.Name, m.Pos, "rename one of them")
+	})
 	for _, m := range s.Methods {
-		if goNames[m.Name] == m.Pos {
-			v.wireName(wireNames, &m.WireName, m.Decl)
-		}
+		v.wireName(wireNames, &m.WireName, m.Decl)
 		v.settings(m)
 		modes[m.Mode()] = true
 		if m.Mode() != "none" {
@@ -140,7 +133,7 @@ func (v *Validator) service(file *File, s *Service) {
 		m.Response = v.message(file, m.Results, len(m.Results) == 1, "result", m.Var+"Results")
 		if opt, ok := m.Settings["key"]; ok {
 			var err error
-			if m.Key, err = findKey(file, m, opt.Value); err != nil {
+			if m.Key, err = findKey(file, m, opt.Value); err != nil && !errors.Is(err, errInvalidType) {
 				v.Problems.Addf(opt.Pos, "key %q of %s: %v", opt.Value, m.Name, err)
 			}
 		}
@@ -210,7 +203,7 @@ func errorCode(code string) (string, error) {
 	if !codePattern.MatchString(code) {
 		return "", errors.New("is not an error code; set code to 1 to 64 of A-Z, a-z, 0-9, '_', '.' and '-'")
 	}
-	if slices.ContainsFunc(Reserved, func(p Problem) bool { return p.Code == code }) {
+	if slices.ContainsFunc(Reserved, func(err error) bool { return idem.CodeOf(err) == code }) {
 		return "", errors.New("is reserved by the protocol; set code to another")
 	}
 	return code, nil

@@ -1,0 +1,132 @@
+package main
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/snowflake"
+)
+
+func write(t *testing.T, path, text string) {
+	t.Helper()
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		t.Fatal(err)
+	}
+	if err := os.WriteFile(path, []byte(text), 0o666); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
+// expect runs the command in this process, and checks its exit code and that it prints each of want.
+func expect(t *testing.T, args string, code int, want ...string) {
+	t.Helper()
+	var stdout, stderr bytes.Buffer
+	got := run(t.Context(), strings.Fields(args), &stdout, &stderr)
+	printed := stdout.String() + stderr.String()
+	if got != code || code == 2 && stdout.Len() > 0 {
+		t.Errorf("idemgen %s: exit code %d, want %d; it printed:\n%s", args, got, code, printed)
+	}
+	for _, text := range want {
+		if !strings.Contains(printed, text) {
+			t.Errorf("idemgen %s did not print %q, but:\n%s", args, text, printed)
+		}
+	}
+}
+
+func TestExitCodes(t *testing.T) {
+	t.Chdir(t.TempDir())
+	const source = "//go:build a && b\n\npackage m\n\nimport \"context\"\n\n//idem:service\ntype Bank interface {\n\t//idem:dedupe ttl=48h\n\tPay(context.Context) error\n}\n"
+	write(t, "go.mod", "module example.com/m\n")
+	write(t, "doc.go", "package m\n")
+	write(t, "bank.go", source)
+
+	expect(t, "", 0, "found no service")
+	expect(t, "-check -tags a,b", 1, "bank.idem.go: missing", "+package m")
+	expect(t, ". -tags a,b -openapi", 0, "wrote bank.idem.go", "wrote bank.openapi.yaml")
+	expect(t, "-check -tags a,b ./...", 0)
+
+	write(t, "bank.go", strings.Replace(source, "48h", "72h", 1))
+	expect(t, "-check -tags a,b", 1, "bank.idem.go: stale", "-\tDedupe:  idem.Dedupe{Mode: idem.ModeTx, TTL: 48", "+\tDedupe:")
+	write(t, "bank.go", strings.Replace(source, "48h", "48", 1))
+	expect(t, "-tags a,b", 2, `bank.go:9:16: ttl "48" has no unit; write`)
+	expect(t, "-check -tags a,b", 2)
+	write(t, "bank.go", "package m\n")
+	expect(t, "-check", 1, "bank.idem.go: orphaned", "bank.openapi.yaml: orphaned")
+	expect(t, "", 0, "removed bank.idem.go", "removed bank.openapi.yaml")
+}
+
+func TestUsage(t *testing.T) {
+	expect(t, "-h", 0, "Usage:", "-check")
+	expect(t, "help", 0, "Usage:")
+	expect(t, "-chek", 2, "not defined: -chek", "Usage:")
+	expect(t, "version", 0, "idemgen ")
+	expect(t, "version x", 2)
+	expect(t, "init", 2, "one folder")
+	expect(t, "init -store oracle x", 2, "use sqlite, postgres or mysql")
+}
+
+func TestKey(t *testing.T) {
+	const millis = int64(36*time.Hour/time.Millisecond) + 5
+	key := snowflake.ID(millis<<22 | 3<<17 | 30<<12 | 4095).Key()
+	for _, typed := range []string{key, key + "-tag", `"` + key + `"`} {
+		expect(t, "key "+typed, 0, "time        2026-01-02T12:00:00.005Z\ndatacenter  3\nworker      30\nsequence    4095\n")
+	}
+	expect(t, "key sf-123", 2, "carries no time")
+	expect(t, "key", 2)
+}
+
+func TestInitOverwritesNothing(t *testing.T) {
+	t.Chdir(t.TempDir())
+	write(t, "shop/cmd/server/main.go", "mine")
+	expect(t, "init shop", 2, "main.go exists")
+	if entries, _ := os.ReadDir("shop"); len(entries) != 1 || read(t, "shop/cmd/server/main.go") != "mine" {
+		t.Errorf("init left %v", entries)
+	}
+}
+
+func TestInitFitsItsSurroundings(t *testing.T) {
+	t.Setenv("GOWORK", "")
+	t.Chdir(t.TempDir())
+	write(t, "go.work", "go 1.26\n")
+	expect(t, "init 2nd-shop", 0, "cd 2nd-shop\n\tgo work use .\n")
+	if got := read(t, "2nd-shop/service.go"); !strings.HasPrefix(got, "package wallet\n") {
+		t.Errorf("the package begins %.30q", got)
+	}
+
+	write(t, "app/go.mod", "module example.com/app\nrequire "+modulePath+" v1.0.0\ntool "+toolPath+"\n")
+	write(t, "app/vendor/modules.txt", "")
+	write(t, "app/main.go", "package main\n")
+	write(t, "app/money-v2/doc.go", "package money\n")
+	expect(t, "init app", 2, "holds package main")
+	expect(t, "init app/kasse€", 2, "choose a folder whose name")
+	expect(t, "init app/money-v2", 0, "cd app/money-v2\n\tgo mod tidy\n\tgo mod vendor\n")
+	if got := read(t, "app/money-v2/service.go") + read(t, "app/money-v2/cmd/client/main.go"); !strings.HasPrefix(got, "package money\n") || !strings.Contains(got, `"example.com/app/money-v2"`) {
+		t.Errorf("the files do not fit the package:\n%s", got)
+	}
+}
+
+func TestLinksNoDriver(t *testing.T) {
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", ".").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, heavy := range []string{"sqlite", "jackc", "mysql", "redis", "grpc", "kin-openapi"} {
+		if bytes.Contains(out, []byte(heavy)) {
+			t.Errorf("the command links %s", heavy)
+		}
+	}
+}

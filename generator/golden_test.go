@@ -1,0 +1,122 @@
+package generator_test
+
+import (
+	"flag"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/aymanbagabas/go-udiff"
+	"github.com/getkin/kin-openapi/openapi3"
+
+	"github.com/idemgen/idemgen/generator"
+)
+
+var update = flag.Bool("update", false, "rewrite the golden files")
+
+const goldenDir = "../testdata/golden"
+
+func glob(t *testing.T, pattern string) []string {
+	t.Helper()
+	paths, err := filepath.Glob(pattern)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return paths
+}
+
+// goldenCases returns the folders of the cases that are refused, or of the others.
+func goldenCases(t *testing.T, refused bool) []string {
+	var dirs []string
+	for _, dir := range glob(t, goldenDir+"/*") {
+		if name := filepath.Base(dir); name != "internal" && strings.HasPrefix(name, "refuse-") == refused {
+			dirs = append(dirs, dir)
+		}
+	}
+	if len(dirs) == 0 {
+		t.Fatal("there are no golden cases")
+	}
+	return dirs
+}
+
+// A case is a folder with Go files, specs or both. Its output lies beside them, as a user's would;
+// a case named refuse-* has errors.txt instead.
+func TestGolden(t *testing.T) {
+	for _, dir := range append(goldenCases(t, false), goldenCases(t, true)...) {
+		t.Run(filepath.Base(dir), func(t *testing.T) {
+			t.Parallel()
+			config := generator.Config{Dir: dir, Tags: []string{"golden"}, OpenAPI: documented[filepath.Base(dir)]}
+			if len(glob(t, dir+"/*.go")) > 0 {
+				config.Patterns = []string{"."}
+			}
+			for _, spec := range glob(t, dir+"/*.y*ml") {
+				if !strings.HasSuffix(spec, ".openapi.yaml") {
+					config.Patterns = append(config.Patterns, filepath.Base(spec))
+				}
+			}
+			if strings.HasPrefix(filepath.Base(dir), "refuse-") {
+				testRefusal(t, config)
+				return
+			}
+			if *update {
+				generate(t, config)
+			}
+			report, err := generator.Check(t.Context(), config)
+			if err != nil || len(report.Warnings) > 0 {
+				t.Fatal(err, report.Warnings)
+			}
+			for _, change := range report.Changes {
+				t.Errorf("%s is %s; if that is meant, run go test ./generator -run TestGolden -update\n%s", change.Path, change.State, change.Diff)
+			}
+		})
+	}
+}
+
+// The cases that have an OpenAPI document too.
+var documented = map[string]bool{"bank": true, "shapes": true, "typed": true}
+
+func testRefusal(t *testing.T, config generator.Config) {
+	_, err := generator.Generate(t.Context(), config)
+	if err == nil {
+		t.Fatal("the input was accepted")
+	}
+	if written := glob(t, config.Dir+"/*.idem.go"); len(written) > 0 {
+		t.Errorf("a refusal wrote %v", written)
+	}
+	path, got := filepath.Join(config.Dir, "errors.txt"), err.Error()+"\n"
+	if *update {
+		write(t, path, got)
+	}
+	if diff := udiff.Unified("want", "got", read(t, path), got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+// The go command skips testdata unless it is named, so the cases' own tests are run from here.
+func TestGoldenOutputRuns(t *testing.T) {
+	args := []string{"test", "-tags=golden"}
+	for _, dir := range goldenCases(t, false) {
+		args = append(args, dir+"/...")
+		for _, path := range glob(t, dir+"/*") {
+			_, _ = os.Stat(path) // so that a change to a case invalidates this test's cached result
+		}
+	}
+	if out, err := exec.CommandContext(t.Context(), "go", args...).CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+}
+
+func TestOpenAPIDocumentsAreValid(t *testing.T) {
+	paths := append(glob(t, goldenDir+"/*/*.openapi.yaml"), "../examples/orders/orders.openapi.yaml")
+	for _, path := range paths {
+		doc, err := openapi3.NewLoader().LoadFromFile(path)
+		if err == nil {
+			err = doc.Validate(t.Context())
+		}
+		if err != nil {
+			t.Errorf("%s: %v", path, err)
+		}
+	}
+}

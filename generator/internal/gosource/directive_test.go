@@ -1,0 +1,115 @@
+package gosource
+
+import (
+	"fmt"
+	"go/token"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/idemgen/idemgen/generator/internal/diag"
+)
+
+const (
+	prose   = "prose"
+	refused = "refused"
+)
+
+var comments = map[string]string{
+	"//idem:service": "service",
+	"//idem:dedupe\tmode=none \u00a0 ttl=1h ": "dedupe mode=none ttl=1h",
+	`//idem:method name="a=b" // a remark`:    "method name=a=b",
+	"//idem:error ErrX status=402":            "error ErrX status=402",
+
+	"//idem:":                      refused,
+	"//idem:retry 5":               refused,
+	"//idem:retry =5":              refused,
+	"//idem:error":                 refused,
+	"//idem:Service":               refused,
+	"// idem:service":              refused,
+	"//\tidem:dedup mode=none":     refused,
+	"// idem: dedupe mode=none":    refused,
+	"//idem :dedupe mode=none":     refused,
+	"//idem dedupe mode=none":      refused,
+	"//idem-service":               refused,
+	"//idem.retry attempts=1":      refused,
+	"///idem:service":              refused,
+	"// +idem:service":             refused,
+	"//IDEM:SERVICE":               refused,
+	"//idem：dedupe mode=none":      refused,
+	"//\u00a0idem:retry backoff=1": refused,
+	"/*idem:service*/":             refused,
+	"//iden:service":               refused,
+
+	"//":                                  prose,
+	"//go:generate go tool idemgen":       prose,
+	"// idem: the runtime":                prose,
+	"// idem: errors are wrapped":         prose,
+	"// idem.Retry is not a thing":        prose,
+	"// idem.Service, which the handler":  prose,
+	"// idem.Method":                      prose,
+	"// idem.Dedupe{Mode: m} where m = 1": prose,
+	"// idem errors are final":            prose,
+	"// see //idem:dedupe":                prose,
+	"// //idem:dedupe mode=none":          prose, // turned off on purpose
+	"//\t//idem:service":                  prose, // an example in a doc comment
+	"//todo:retry":                        prose,
+	"// item: service":                    prose,
+}
+
+func summarize(comment string) string {
+	var problems diag.List
+	d, ok := parseDirective(comment, token.Position{Filename: "f.go", Line: 1, Column: 1}, &problems)
+	switch {
+	case ok && problems.Len() > 0:
+		return "both accepted and refused"
+	case problems.Len() > 0:
+		return refused
+	case !ok:
+		return prose
+	}
+	summary := strings.TrimSpace(d.verb + " " + d.subject)
+	for _, opt := range d.options {
+		summary += fmt.Sprintf(" %s=%s", opt.Name, opt.Value)
+	}
+	return summary
+}
+
+func TestParseDirective(t *testing.T) {
+	for comment, want := range comments {
+		if got := summarize(comment); got != want {
+			t.Errorf("%q: got %s, want %s", comment, got, want)
+		}
+		if want != prose && !mayHaveDirective([]byte(comment)) {
+			t.Errorf("a file with %q would not be read", comment)
+		}
+	}
+}
+
+func FuzzDirective(f *testing.F) {
+	for comment := range comments {
+		f.Add(comment)
+	}
+	f.Fuzz(func(t *testing.T, comment string) {
+		var problems diag.List
+		d, ok := parseDirective(comment, token.Position{Line: 1, Column: 1}, &problems)
+		if strings.HasPrefix(comment, directivePrefix) && !ok && problems.Len() == 0 {
+			t.Fatal("a directive was silently ignored")
+		}
+		if !ok {
+			return
+		}
+		if !slices.Contains(verbs, d.verb) {
+			t.Fatalf("the verb %q was accepted", d.verb)
+		}
+		for _, opt := range d.options {
+			if !strings.HasPrefix(comment[opt.Pos.Column-1:], opt.Name+"=") {
+				t.Fatalf("%s is not at column %d", opt.Name, opt.Pos.Column)
+			}
+		}
+		var a annotation
+		if a.add(d, &problems); (d.verb == "dedupe" || d.verb == "retry") && problems.Len() == 0 && len(a.settings) != len(d.options) {
+			t.Fatal("an option was silently dropped")
+		}
+	})
+}

@@ -1,0 +1,53 @@
+package openapi
+
+// The names of the components that every document has.
+const (
+	keyHeader        = "Idempotency-Key"
+	replayedHeader   = "Idempotent-Replayed"
+	retryAfterHeader = "Retry-After"
+	problemSchema    = "IdemProblem"
+	querySchema      = "IdemQuery"
+)
+
+func headerRefs(names ...string) map[string]parameter {
+	refs := map[string]parameter{}
+	for _, name := range names {
+		refs[name] = parameter{Ref: "#/components/headers/" + name}
+	}
+	return refs
+}
+
+// describeProtocol fills in what does not depend on the services.
+func (w *writer) describeProtocol() {
+	d := &w.doc
+	d.OpenAPI, d.Info.Version = "3.0.3", "1"
+	d.Info.Description = "A call has failed for certain only if its error is `aborted`, or has `recorded` and not `in_doubt`.\n" +
+		"After any other error or a timeout, retry with the same key or resolve it.\n" +
+		"Integers may exceed 2^53, above which JavaScript's JSON.parse rounds them."
+	d.Paths, d.Components.Responses = map[string]map[string]operation{}, map[string]body{}
+
+	d.Components.Parameters = map[string]parameter{keyHeader: {
+		Name: keyHeader, In: "header", Required: true,
+		Description: "The same for every attempt of one call: 1 to 255 printable ASCII characters, bare or in double quotes.",
+		Schema:      &schema{Type: "string", Pattern: "^[ -~]+$"},
+	}}
+	d.Components.Headers = map[string]parameter{
+		replayedHeader:   {Description: "The answer comes from the record of an earlier attempt.", Schema: &schema{Type: "string", Enum: []string{"true"}}},
+		retryAfterHeader: {Description: "Seconds to wait before the next attempt.", Schema: &schema{Type: "integer"}},
+	}
+	d.Components.Schemas = map[string]schema{
+		querySchema: {Type: "object", Required: []string{"key"}, Properties: map[string]schema{
+			"key":   {Type: "string", MinLength: 1},
+			"since": {Type: "string", Format: "date-time", Description: "When the call was first sent. Resolve needs it for a key that carries no time."},
+		}},
+		problemSchema: {Type: "object", Description: "An error, as in RFC 9457.", Required: []string{"title", "status", "code"}, Properties: map[string]schema{
+			"title":    {Type: "string"},
+			"status":   {Type: "integer"},
+			"code":     {Type: "string"},
+			"detail":   {Type: "string"},
+			"recorded": {Type: "boolean", Description: "The error comes from a record, so it is final."},
+			"in_doubt": {Type: "boolean", Description: "An earlier attempt did not finish, and may have had an effect."},
+			"data":     {Nullable: true, Description: "The value of a declared error type."},
+		}},
+	}
+}

@@ -1,0 +1,23 @@
+package base
+
+import (
+	"context"
+	"errors"
+)
+
+var ErrFull = errors.New("full")
+
+//idem:error ErrFull status=507
+//idem:dedupe ttl=72h
+type Store[T any] interface {
+	// Put comes from another package.
+	//
+	//idem:dedupe mode=lease key=name
+	Put(ctx context.Context, name string, value T) (T, error)
+}
+
+type Pinger interface {
+	//idem:dedupe mode=none
+	//idem:method name=ping
+	Ping(context.Context) error
+}

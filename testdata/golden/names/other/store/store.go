@@ -1,0 +1,3 @@
+package store
+
+type Shelf int

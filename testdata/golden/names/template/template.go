@@ -1,0 +1,3 @@
+package template
+
+type Name string

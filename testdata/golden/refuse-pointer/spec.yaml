@@ -1,0 +1,6 @@
+version: 1
+package: bank
+types:
+  Order:
+    fields:
+      parent: *Order
