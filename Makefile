@@ -25,6 +25,9 @@ check: $(GOLANGCI_LINT)
 		test -z "$$unformatted" || { echo "run gofmt -w on:" $$unformatted; exit 1; }
 	$(call in_every_module,go mod tidy -diff && go vet -tags cluster ./... && $(GOLANGCI_LINT) run)
 
+api:
+	go test ./internal/apitest -update
+
 test-cluster:
 	go test -tags cluster -count=1 -timeout 30m -v ./internal/clustertest
 
@@ -32,7 +35,7 @@ soak:
 	go run ./internal/soak -time $(SOAK)
 
 bench:
-	cd bench && go run .
+	cd bench && go run . -chart ../docs/throughput.svg $(BENCH)
 
 $(GOLANGCI_LINT):
 	GOBIN=$(dir $@) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)

@@ -1,0 +1,92 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/dbos-inc/dbos-transact-golang/dbos"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/idemgen/idemgen/internal/testdb"
+	"github.com/idemgen/idemgen/runtime/store/pgxstore"
+)
+
+// poolSize is enough that no contender waits for a connection.
+const poolSize = 20
+
+type pgxDatabase struct{ *pgxpool.Pool }
+
+func pgxExecutor(exec func(context.Context, string, ...any) (pgconn.CommandTag, error)) executor {
+	return func(ctx context.Context, query string, args ...any) (int64, error) {
+		tag, err := exec(ctx, query, args...)
+		return tag.RowsAffected(), err
+	}
+}
+
+func (db pgxDatabase) inTx(ctx context.Context, run func(executor) error) error {
+	return pgx.BeginFunc(ctx, db, func(tx pgx.Tx) error { return run(pgxExecutor(tx.Exec)) })
+}
+
+func (db pgxDatabase) scan(ctx context.Context, query string, args []any, into ...any) (bool, error) {
+	err := db.QueryRow(ctx, query, args...).Scan(into...)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+func pgxField(d testdb.Database) *field {
+	config := must(pgxpool.ParseConfig(d.DSN))
+	config.MaxConns = poolSize
+	// Contenders take turns, so connections sit idle, and pings would be counted.
+	config.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false }
+	pool := must(pgxpool.NewWithConfig(background, config))
+	f := newField(pgxDatabase{pool}, postgresStatements)
+	f.closers = append(f.closers, pool.Close)
+	f.contenders = append(f.contenders, contender{withIdemgen, f.throughPgxStore(f.pgxStore())})
+	return f
+}
+
+func (f *field) pool() *pgxpool.Pool { return f.db.(pgxDatabase).Pool }
+
+func (f *field) pgxStore(opts ...pgxstore.Option) *pgxstore.Store {
+	check(pgxstore.Migrate(background, f.pool(), opts...))
+	store := must(pgxstore.New(background, f.pool(), opts...))
+	f.closers = append(f.closers, func() { check(store.Close()) })
+	return store
+}
+
+func (f *field) throughPgxStore(store *pgxstore.Store) poster {
+	return throughIdemgen(store, func(ctx context.Context, entry Entry) (Receipt, error) {
+		return f.work(ctx, pgxExecutor(store.DB(ctx).Exec), entry)
+	})
+}
+
+// withDBOS shares one pool between DBOS's records and the work, which is its fastest set-up.
+func (f *field) withDBOS() *field {
+	app := must(dbos.NewContext(background, dbos.Config{AppName: "bench", SystemDBPool: f.pool(), Logger: slog.New(slog.DiscardHandler)}))
+	source := must(dbos.NewDataSource(app, f.pool()))
+	workflow := func(ctx dbos.Context, entry Entry) (Receipt, error) {
+		return dbos.RunAsTransaction(ctx, source, func(ctx context.Context, tx dbos.Tx) (Receipt, error) {
+			return f.work(ctx, func(ctx context.Context, query string, args ...any) (int64, error) {
+				_, err := tx.Exec(ctx, query, args...)
+				return 1, err
+			}, entry)
+		})
+	}
+	dbos.RegisterWorkflow(app, workflow)
+	check(dbos.Launch(app))
+	f.closers = append(f.closers, func() { check(dbos.Shutdown(app, time.Minute)) })
+	f.contenders = append(f.contenders, contender{withDBOS, func(_ context.Context, key string, entry Entry) (Receipt, error) {
+		handle, err := dbos.RunWorkflow(app, workflow, entry, dbos.WithWorkflowID(key))
+		if err != nil {
+			return Receipt{}, err
+		}
+		return handle.GetResult()
+	}})
+	return f
+}

@@ -1,0 +1,40 @@
+package main
+
+import (
+	"path/filepath"
+	"testing"
+
+	"github.com/idemgen/idemgen/internal/testdb"
+	"github.com/idemgen/idemgen/runtime/idem"
+)
+
+func TestRatiosPairTheirRounds(t *testing.T) {
+	if got, want := (series{1, 40, 9, 6, 50}).over(series{1, 10, 3, 3, 10}).String(), "3.00 (2.00–4.00)"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+// A contender that did less than it claims would make the comparison unfair.
+func TestContendersDeduplicate(t *testing.T) {
+	for name, open := range map[string]func(t *testing.T) *field{
+		"SQLite":  func(t *testing.T) *field { return sqliteField(filepath.Join(t.TempDir(), "bench.db")) },
+		"pgx":     func(t *testing.T) *field { return pgxField(testdb.New(t, testdb.Postgres)).withDBOS() },
+		"MariaDB": func(t *testing.T) *field { return sqlField(testdb.New(t, testdb.MariaDB)) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := open(t)
+			defer f.close()
+			for _, c := range f.contenders {
+				before, key, entry := f.number("SELECT count(*) FROM ledger"), idem.NewKey(), randomEntry()
+				for range 2 {
+					if got, err := c.post(t.Context(), key, entry); got != receiptFor(entry) || err != nil {
+						t.Errorf("%s: got %+v, %v", c.name, got, err)
+					}
+				}
+				if rows := f.number("SELECT count(*) FROM ledger") - before; rows != 1 && c.name != noDedupe || rows != 2 && c.name == noDedupe {
+					t.Errorf("%s wrote %d rows", c.name, rows)
+				}
+			}
+		})
+	}
+}
