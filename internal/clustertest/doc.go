@@ -1,0 +1,3 @@
+// Package clustertest tests the stores on more than one database server, or
+// behind a pooler. Its tests need the build tag "cluster": run make test-cluster.
+package clustertest
