@@ -1,0 +1,85 @@
+//go:build unix
+
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+)
+
+// A call is what a client knows of one.
+type call struct {
+	Number  int64
+	Method  string
+	Key     string
+	Outcome idem.Outcome
+	Run     int64
+	Final   bool // it has a recorded answer
+}
+
+func (c *call) learn(run int64, err error) {
+	problem := idem.ProblemOf(err)
+	c.Outcome, c.Run, c.Final = idem.OutcomeOf(err), run, problem != nil && problem.Recorded
+}
+
+// A result compares what the clients were told with the ledger.
+type result struct {
+	calls, succeeded, failed int
+	inDoubt                  int // lease calls that are settled as unknown, as that mode allows
+
+	duplicates  int // effects beyond a call's first
+	lost        int // successes without the effect that their reply names
+	falseFailed int // failures with an effect
+	stuck       int // calls that Resolve did not settle
+	imbalance   int64
+}
+
+func audit(calls []call, entries []entry, balances int64) result {
+	r := result{calls: len(calls), imbalance: balances}
+	runs := map[int64][]int64{}
+	for _, e := range entries {
+		runs[e.call] = append(runs[e.call], e.run)
+		r.imbalance -= e.amount
+	}
+	for _, c := range calls {
+		effects := runs[c.Number]
+		r.duplicates += max(len(effects)-1, 0)
+		switch {
+		case c.Outcome == idem.Succeeded:
+			r.succeeded++
+			if !slices.Contains(effects, c.Run) {
+				r.lost++
+			}
+		case c.Outcome == idem.Failed:
+			r.failed++
+			if len(effects) > 0 {
+				r.falseFailed++
+			}
+		case c.Final && c.Method != inTx.Name:
+			r.inDoubt++
+		default:
+			r.stuck++
+		}
+	}
+	return r
+}
+
+func (r result) String() string {
+	return fmt.Sprintf("%d calls: %d succeeded, %d failed, %d lease calls in doubt; %d duplicates, %d lost calls, %d false Faileds, %d stuck keys",
+		r.calls, r.succeeded, r.failed, r.inDoubt, r.duplicates, r.lost, r.falseFailed, r.stuck)
+}
+
+func (r result) err() error {
+	switch {
+	case r.duplicates+r.lost+r.falseFailed+r.stuck > 0:
+		return errors.New(r.String())
+	case r.imbalance != 0:
+		return fmt.Errorf("the balances differ from the entries by %d", r.imbalance)
+	case r.succeeded == 0:
+		return errors.New("no call succeeded, so nothing was shown")
+	}
+	return nil
+}

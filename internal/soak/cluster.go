@@ -1,0 +1,149 @@
+//go:build unix
+
+package main
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/idemgen/idemgen/internal/testdb"
+	"github.com/idemgen/idemgen/runtime/idem"
+)
+
+// A cluster is three servers on one database. The first is paused but never
+// killed, so that whatever it leaks adds up.
+type cluster struct {
+	target          target
+	dsn, proxiedDSN string
+	database        *testdb.Server // nil for SQLite, as is proxy
+	proxy           *testdb.Proxy
+	servers         [3]atomic.Pointer[server]
+	http            *http.Client
+	log             *os.File // of all servers
+}
+
+// start leaves it to stop to undo what it has done, even if it fails.
+func (c *cluster) start(ctx context.Context, dir string) (err error) {
+	c.http = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 2 * clients}}
+	if c.log, err = os.Create(filepath.Join(dir, "servers.log")); err != nil {
+		return err
+	}
+	if err := c.startDatabase(ctx, dir); err != nil {
+		return err
+	}
+	l, err := openLedger(ctx, c.target.name, c.dsn)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(l.create(ctx), l.close()); err != nil {
+		return err
+	}
+	for i := range c.servers {
+		if err := c.replaceServer(ctx, i); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *cluster) startDatabase(ctx context.Context, dir string) (err error) {
+	if c.target.engine == nil {
+		c.dsn = filepath.Join(dir, "soak.db")
+		c.proxiedDSN = c.dsn
+		return nil
+	}
+	if c.database, err = testdb.Start(ctx, c.target.engine, testdb.Options{Durable: c.hasSQLServer()}); err != nil {
+		return err
+	}
+	db, err := c.database.CreateDatabase(ctx)
+	if err != nil {
+		return err
+	}
+	if c.proxy, err = testdb.StartProxy(db.Addr); err != nil {
+		return err
+	}
+	c.dsn, c.proxiedDSN = db.DSN, db.Via(c.proxy.Addr()).DSN
+	return nil
+}
+
+func (c *cluster) hasSQLServer() bool {
+	return c.target.engine != nil && c.target.engine != testdb.Redis
+}
+
+func (c *cluster) stop() {
+	for i := range c.servers {
+		if s := c.servers[i].Load(); s != nil {
+			s.kill()
+		}
+	}
+	if c.proxy != nil {
+		c.proxy.Close()
+	}
+	if c.database != nil {
+		c.database.Stop()
+	}
+	_ = c.log.Close()
+}
+
+// RoundTrip sends a request to any server, alive or not.
+func (c *cluster) RoundTrip(ctx context.Context, req idem.Request) (idem.Response, error) {
+	return c.servers[rand.IntN(len(c.servers))].Load().transport.RoundTrip(ctx, req)
+}
+
+func (c *cluster) replaceServer(ctx context.Context, i int) error {
+	if old := c.servers[i].Load(); old != nil && !old.kill() {
+		return errors.New("a server died by itself")
+	}
+	s, err := c.startServer(ctx)
+	if err == nil {
+		c.servers[i].Store(s)
+	}
+	return err
+}
+
+// A fault is over when inflict returns.
+type fault struct {
+	name    string
+	inflict func(context.Context) error
+}
+
+// faults returns one cycle of them. Those that stop all calls for long come least often.
+func (c *cluster) faults() []fault {
+	kill := fault{"server killed", func(ctx context.Context) error { return c.replaceServer(ctx, 1+rand.IntN(len(c.servers)-1)) }}
+	faults := []fault{kill, {"server paused", c.pauseServer}, kill}
+	if c.proxy != nil {
+		cut := fault{"connections cut", func(context.Context) error {
+			c.proxy.Cut()
+			return nil
+		}}
+		faults = append(faults, cut, fault{"database silent", c.silenceDatabase}, kill, cut)
+	}
+	if c.hasSQLServer() {
+		faults = append(append([]fault{{"database killed", c.database.Restart}}, faults...), faults...)
+	}
+	return faults
+}
+
+// pauseServer often outlasts a lease.
+func (c *cluster) pauseServer(ctx context.Context) error {
+	process := c.servers[rand.IntN(len(c.servers))].Load().cmd.Process
+	err := process.Signal(syscall.SIGSTOP)
+	pause(ctx, lease/2+rand.N(lease))
+	return errors.Join(err, process.Signal(syscall.SIGCONT))
+}
+
+// silenceDatabase loses whatever is on its way, acknowledgements of commits included.
+func (c *cluster) silenceDatabase(ctx context.Context) error {
+	c.proxy.Silence()
+	pause(ctx, rand.N(300*time.Millisecond))
+	c.proxy.Cut()
+	c.proxy.Resume()
+	return nil
+}

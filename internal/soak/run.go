@@ -1,0 +1,214 @@
+//go:build unix
+
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"math"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/idemgen/idemgen/internal/testdb"
+	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/idemtest"
+	"github.com/idemgen/idemgen/runtime/retry"
+)
+
+const (
+	clients = 16
+	rounds  = 4 // usage is read after each
+)
+
+// A length is how long a run lasts: until it has reached both.
+type length struct {
+	time  time.Duration
+	calls int64
+}
+
+// A run is the soak of one store.
+type run struct {
+	cluster
+	out     io.Writer
+	network *idemtest.Network
+	client  *idem.Client
+
+	calls, unknown atomic.Int64
+	inflicted      map[string]int
+	nextFault      int
+
+	mu      sync.Mutex
+	journal *os.File // of calls: on disk, or the clients' heap could not stay flat
+}
+
+func soak(ctx context.Context, target target, length length, out io.Writer) (_ result, err error) {
+	dir, err := os.MkdirTemp("", "idemgen-soak-")
+	if err != nil {
+		return result{}, err
+	}
+	r := &run{cluster: cluster{target: target}, out: out, inflicted: map[string]int{}}
+	defer func() {
+		r.stop()
+		if err == nil || ctx.Err() != nil || errors.Is(err, testdb.ErrNotInstalled) {
+			_ = os.RemoveAll(dir)
+		} else {
+			err = fmt.Errorf("%w; the logs are in %s", err, dir)
+		}
+	}()
+	if r.journal, err = os.Create(filepath.Join(dir, "calls.json")); err != nil {
+		return result{}, err
+	}
+	defer func() { _ = r.journal.Close() }()
+	if err := r.start(ctx, dir); err != nil {
+		return result{}, err
+	}
+	r.network = idemtest.NewNetwork(idemtest.Faults{Seed: rand.Uint64(), DropRequest: 0.002, DropReply: 0.005, Duplicate: 0.02, Delay: 0.002, Reorder: 0.002})
+	// Without a budget, clients back off in an outage, and don't run up calls that mean little.
+	r.client = idem.NewClient(r.network.Transport(&r.cluster), idem.WithBudget(nil),
+		idem.WithRetry(retry.Policy{Attempts: 3, AttemptTimeout: lease / 2, Backoff: 20 * time.Millisecond, MaxBackoff: 100 * time.Millisecond, Deadline: 2 * lease}))
+
+	loadErr := r.load(ctx, length)
+	if ctx.Err() != nil {
+		return result{}, ctx.Err()
+	}
+	result, err := r.settleAndAudit(ctx)
+	return result, errors.Join(loadErr, err)
+}
+
+func (r *run) printf(format string, args ...any) {
+	fmt.Fprintf(r.out, "%s: %s\n", r.target.name, fmt.Sprintf(format, args...))
+}
+
+func (r *run) load(ctx context.Context, length length) error {
+	var first *reading
+	for round := range int64(rounds) {
+		start := time.Now()
+		if err := r.round(ctx, func() bool {
+			return time.Since(start) >= length.time/rounds && r.calls.Load()*rounds >= length.calls*(round+1)
+		}); err != nil {
+			return err
+		}
+		now, err := r.readAtRest(ctx, first)
+		if err != nil {
+			return err
+		}
+		r.printf("at rest after %d calls: server %s; clients %s", r.calls.Load(), now.server, now.clients)
+		first = cmp.Or(first, &now)
+	}
+	return nil
+}
+
+// round makes calls and faults until done, and meets at least one fault.
+func (r *run) round(ctx context.Context, done func() bool) error {
+	defer r.network.Wait()
+	group, ctx := errgroup.WithContext(ctx)
+	var over atomic.Bool
+	for range clients {
+		group.Go(func() (err error) {
+			for err == nil && !over.Load() {
+				err = r.call(ctx)
+			}
+			return err
+		})
+	}
+	group.Go(func() error {
+		defer over.Store(true)
+		faults, reported := r.faults(), time.Now()
+		for pause(ctx, 200*time.Millisecond+rand.N(1600*time.Millisecond)) {
+			f := faults[r.nextFault%len(faults)]
+			r.nextFault++
+			r.inflicted[f.name]++
+			if err := f.inflict(ctx); err != nil || done() {
+				return err
+			}
+			if time.Since(reported) > 5*time.Second {
+				reported = time.Now()
+				r.printf("%d calls, %d unknown, %d faults", r.calls.Load(), r.unknown.Load(), r.nextFault)
+			}
+		}
+		return ctx.Err()
+	})
+	return group.Wait()
+}
+
+func (r *run) call(ctx context.Context) error {
+	m := inTx
+	if r.target.engine == testdb.Redis || rand.IntN(10) == 0 {
+		m = []*method{noRerun, stepped}[rand.IntN(2)]
+	}
+	c := call{Number: r.calls.Add(1), Method: m.Name}
+	run, err := m.Call(ctx, r.client, c.Number)
+	c.Key = idem.KeyOf(err)
+	if c.learn(run, err); c.Outcome == idem.Unknown {
+		r.unknown.Add(1)
+		// Half are resolved at once, in a race with their own requests.
+		if c.Number%2 == 0 {
+			c.learn(m.Resolve(ctx, r.client, c.Key))
+		}
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return json.NewEncoder(r.journal).Encode(c)
+}
+
+func (r *run) settleAndAudit(ctx context.Context) (result, error) {
+	calls := make([]call, r.calls.Load())
+	journal := json.NewDecoder(io.NewSectionReader(r.journal, 0, math.MaxInt64))
+	for i := range calls {
+		if err := journal.Decode(&calls[i]); err != nil {
+			return result{}, fmt.Errorf("reading the journal: %w", err)
+		}
+	}
+	r.resolveUnknown(ctx, calls)
+
+	l, err := openLedger(ctx, r.target.name, r.dsn)
+	if err != nil {
+		return result{}, err
+	}
+	var entries []entry
+	balances, err := l.read(ctx, func(e entry) { entries = append(entries, e) })
+	if err := errors.Join(err, l.close()); err != nil {
+		return result{}, err
+	}
+
+	counts, faults := r.network.Counts(), ""
+	for _, name := range slices.Sorted(maps.Keys(r.inflicted)) {
+		faults += fmt.Sprintf("%s %d, ", name, r.inflicted[name])
+	}
+	r.printf("faults: %srequest dropped %d, reply dropped %d, duplicated %d, delayed %d, reordered %d; they left %d calls unknown", faults,
+		counts.DroppedRequests, counts.DroppedReplies, counts.Duplicated, counts.Delayed, counts.Reordered, r.unknown.Load())
+	result := audit(calls, entries, balances)
+	r.printf("%s", result)
+	return result, result.err()
+}
+
+// resolveUnknown gives each key a minute, but a store in which all are stuck no more than ten.
+func (r *run) resolveUnknown(ctx context.Context, calls []call) {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
+	defer cancel()
+	patient := idem.NewClient(&r.cluster, idem.WithBudget(nil), idem.WithRetry(retry.Policy{Attempts: 100}))
+	methods := map[string]*method{inTx.Name: inTx, noRerun.Name: noRerun, stepped.Name: stepped}
+	var group errgroup.Group
+	group.SetLimit(clients)
+	for i := range calls {
+		if c := &calls[i]; c.Outcome == idem.Unknown {
+			group.Go(func() error {
+				c.learn(methods[c.Method].Resolve(ctx, patient, c.Key))
+				return nil
+			})
+		}
+	}
+	_ = group.Wait()
+}

@@ -1,0 +1,69 @@
+//go:build unix
+
+package main
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+)
+
+func TestMain(m *testing.M) {
+	serveIfAsked()
+	os.Exit(m.Run())
+}
+
+func TestTheShortestSoak(t *testing.T) {
+	var out strings.Builder
+	result, err := soak(t.Context(), targets[0], length{calls: 100}, &out)
+	if err != nil || result.calls < 100 || !strings.Contains(out.String(), "server killed") || !strings.Contains(out.String(), "server paused") {
+		t.Fatalf("%v\n%s", err, &out)
+	}
+}
+
+func TestTheAuditCanFail(t *testing.T) {
+	good, effect := call{Number: 1, Outcome: idem.Succeeded, Run: 7}, entry{call: 1, run: 7, amount: 5}
+	for want, test := range map[string]struct {
+		second  call
+		entries []entry
+	}{
+		"1 duplicates":    {call{Outcome: idem.Failed}, []entry{{call: 1, run: 8}}},
+		"1 lost calls":    {call{Number: 2, Outcome: idem.Succeeded, Run: 9}, []entry{{call: 2, run: 8}}},
+		"1 false Faileds": {call{Number: 2, Outcome: idem.Failed}, []entry{{call: 2}}},
+		"1 stuck keys":    {call{Number: 2, Method: stepped.Name}, nil},
+		"in doubt; 0 duplicates, 0 lost calls, 0 false Faileds, 1": {call{Number: 2, Method: inTx.Name, Final: true}, nil},
+		"differ from the entries by -3":                            {call{Number: 2, Method: noRerun.Name, Final: true}, []entry{{call: 2, amount: 3}}},
+	} {
+		err := audit([]call{good, test.second}, append(test.entries, effect), 5).err()
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+	if err := audit([]call{good}, []entry{effect}, 5).err(); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestEachLeakShows(t *testing.T) {
+	for name, leak := range map[string]func(){
+		"goroutines": func() { go func() { <-t.Context().Done() }() },
+		"files": func() {
+			file, _ := os.Open(os.DevNull)
+			t.Cleanup(func() { _ = file.Close() })
+		},
+		"heap": func() {
+			kept := make([]byte, 32<<10)
+			t.Cleanup(func() { clear(kept) })
+		},
+	} {
+		before := ownUsage()
+		for range 100 {
+			leak()
+		}
+		if after := ownUsage(); !after.exceeds(before) || before.exceeds(before) {
+			t.Errorf("%s: from %s to %s", name, before, after)
+		}
+	}
+}
