@@ -16,6 +16,11 @@ linters:
     nolintlint:
       require-explanation: true
       require-specific: true
+  exclusions:
+    rules:
+      # These walk a tree of errors themselves, to stop at another service's answer.
+      - path: runtime/idem/(outcome|declared)\.go
+        linters: [errorlint]
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

@@ -83,7 +83,7 @@ func TestOutcomes(t *testing.T) {
 			if idem.OutcomeOf(err) != c.outcome || idem.Retryable(err) != c.retryable || len(transport.requests) != c.requests || info.Attempts != c.requests {
 				t.Errorf("got %v, retryable %v, after %d requests", err, idem.Retryable(err), len(transport.requests))
 			}
-			if errors.Is(err, idem.ErrNotSent) != (c.steps[0].err == notSent.err && len(c.steps) == 1) {
+			if errors.Is(err, idem.ErrNotSent) != (errors.Is(c.steps[0].err, idem.ErrNotSent) && len(c.steps) == 1) {
 				t.Errorf("%v is wrong about being sent", err)
 			}
 			for _, req := range transport.requests {

@@ -63,10 +63,10 @@ func DeclareType[E error](code string, status int) DeclaredError {
 		encode: func(matched error) ([]byte, error) { return json.Marshal(new(matched.(E))) },
 		restore: func(data []byte) error {
 			var restored *E // stays nil for null, where an E might be a nil pointer
-			if jsonwire.Decode(data, &restored) != nil || restored == nil {
-				return nil
+			if jsonwire.Decode(data, &restored) == nil && restored != nil {
+				return *restored
 			}
-			return *restored
+			return nil // the caller still has the code
 		},
 	}
 }

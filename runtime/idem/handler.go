@@ -7,6 +7,7 @@ import (
 	"runtime/debug"
 
 	"github.com/idemgen/idemgen/runtime/internal/fingerprint"
+	"github.com/idemgen/idemgen/runtime/internal/jsoncodec"
 	"github.com/idemgen/idemgen/runtime/internal/reply"
 )
 
@@ -32,7 +33,7 @@ func (h *typedHandler[Req, Res]) declared() *declaration { return h.declaration 
 func (h *typedHandler[Req, Res]) serveEncoded(ctx context.Context, call *serverCall, body []byte) Response {
 	codec := h.method.codec()
 	if call.strict && h.method.Codec == nil {
-		codec = jsonCodec[Req, Res]{strict: true}
+		codec = jsoncodec.Codec[Req, Res]{Strict: true}
 	}
 	req, err := codec.DecodeRequest(body)
 	if err != nil {

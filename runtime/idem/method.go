@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/idemgen/idemgen/runtime/internal/jsoncodec"
 	"github.com/idemgen/idemgen/runtime/retry"
 )
 
@@ -93,7 +94,7 @@ func (m *Method[Req, Res]) codec() Codec[Req, Res] {
 	if m.Codec != nil {
 		return m.Codec
 	}
-	return jsonCodec[Req, Res]{}
+	return jsoncodec.Codec[Req, Res]{}
 }
 
 // A Caller is a [*Client] or a [*Server]: what a [Method] is called through.

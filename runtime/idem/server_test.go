@@ -62,8 +62,8 @@ func TestRefusalsRunAndWriteNothing(t *testing.T) {
 		}
 	}
 	s.wantCounts(t, 0, 0)
-	for record := range s.store.Scan(t.Context(), idem.Filter{}) {
-		t.Errorf("wrote %+v", record)
+	for record, err := range s.store.Scan(t.Context(), idem.Filter{}) {
+		t.Errorf("wrote %+v, %v", record, err)
 	}
 }
 

@@ -88,8 +88,8 @@ func TestBadInput(t *testing.T) {
 			t.Errorf("got %+v; want %d %s %q", got, c.status, c.code, c.detail)
 		}
 	}
-	for record := range s.store.Scan(t.Context(), idem.Filter{}) {
-		if record.ID.Key != "used" {
+	for record, err := range s.store.Scan(t.Context(), idem.Filter{}) {
+		if err != nil || record.ID.Key != "used" {
 			t.Errorf("wrote %+v", record)
 		}
 	}

@@ -22,15 +22,18 @@ func main() {
 	addr := flag.String("addr", "localhost:8080", "the address to listen on")
 	path := flag.String("db", "bank.db", "the SQLite file")
 	flag.Parse()
-	if err := run(*addr, *path); err != nil {
+	listener, err := net.Listen("tcp", *addr)
+	if err != nil {
+		log.Fatal(err)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second interrupt ends the process at once
+	if err := serve(ctx, listener, *path); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(addr, path string) error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-
+func serve(ctx context.Context, listener net.Listener, path string) error {
 	store, err := sqlitestore.Open(ctx, path)
 	if err != nil {
 		return err
@@ -46,10 +49,6 @@ func run(addr, path string) error {
 	}
 	server := &http.Server{Handler: idemhttp.NewHandler(service), ReadHeaderTimeout: 10 * time.Second}
 
-	listener, err := net.Listen("tcp", addr)
-	if err != nil {
-		return err
-	}
 	log.Printf("listening on http://%s", listener.Addr())
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
@@ -57,7 +56,6 @@ func run(addr, path string) error {
 	case err := <-failed:
 		return err
 	case <-ctx.Done():
-		stop() // a second interrupt ends the process at once
 		return server.Shutdown(context.Background())
 	}
 }
