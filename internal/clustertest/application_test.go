@@ -36,7 +36,7 @@ var (
 
 type applicationConfig struct {
 	Target  target
-	Journal string // a file that stands for the world outside the database
+	Journal string // a file with a line for each run of a handler, which nothing rolls back
 }
 
 // TestMain lets the test binary serve as the application.
@@ -64,14 +64,18 @@ func runApplication(encoded string) error {
 	if err != nil {
 		return err
 	}
-	handlers := []idem.Handler{notify.Handler(func(ctx context.Context, _ int) (string, error) {
+	issueReceipt := func(ctx context.Context, _ int) (string, error) {
 		receipt := rand.Text()
 		_, err := fmt.Fprintln(journal, idem.HandlerKey(ctx), receipt)
 		return receipt, err
-	})}
+	}
+	handlers := []idem.Handler{notify.Handler(issueReceipt)}
 	if b.exec != nil {
 		handlers = append(handlers, deposit.Handler(func(ctx context.Context, account int) (string, error) {
-			receipt := rand.Text()
+			receipt, err := issueReceipt(ctx, account)
+			if err != nil {
+				return "", err
+			}
 			if err := b.exec(ctx, fmt.Sprint("UPDATE accounts SET balance = balance + 1 WHERE id = ", account)); err != nil {
 				return "", err
 			}

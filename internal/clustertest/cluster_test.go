@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/rand"
 	"database/sql"
+	"errors"
 	"fmt"
 	"testing"
 
@@ -13,6 +14,7 @@ import (
 
 	"github.com/idemgen/idemgen/internal/testdb"
 	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/store/redisstore"
 	"github.com/idemgen/idemgen/runtime/store/storetest"
 )
 
@@ -83,7 +85,9 @@ func TestGalera(t *testing.T) {
 			ledgers = append(ledgers, freshOn(t, db, node))
 			targets = append(targets, target{Store: "sqlstore.MySQL", DSN: db.Via(node.Addr()).DSN})
 		}
-		startFleet(t, ledgers, targets...).exercise(nodes[2])
+		if unserved := startFleet(t, ledgers, targets...).exercise(nodes[2]); unserved > 0 {
+			t.Errorf("the two nodes that were left did not answer %d keys", unserved)
+		}
 	})
 
 	t.Run("Conformance", func(t *testing.T) {
@@ -100,6 +104,11 @@ func TestGalera(t *testing.T) {
 	})
 }
 
+func insert(t *testing.T, store idem.Store, id idem.RecordID) {
+	_, err := store.Insert(t.Context(), idem.Claim{Write: idem.Write{ID: id, State: idem.StateIndeterminate, Token: 1, Keep: idem.Forever}})
+	testdb.Check(t, err)
+}
+
 func TestRedisCluster(t *testing.T) {
 	nodes := testdb.NewRedisCluster(t, 3)
 	on := func(node *testdb.Server, prefix string) target {
@@ -109,9 +118,7 @@ func TestRedisCluster(t *testing.T) {
 	t.Run("BracesDoNotChooseTheNode", func(t *testing.T) {
 		store := openBackend(t, on(nodes[0], "braces")).store
 		for i := range 100 {
-			id := idem.RecordID{Key: fmt.Sprint("{hot}", i), Scope: "{hot}", Service: "Bank", Method: "Notify"}
-			_, err := store.Insert(t.Context(), idem.Claim{Write: idem.Write{ID: id, State: idem.StateIndeterminate, Token: 1, Keep: idem.Forever}})
-			testdb.Check(t, err)
+			insert(t, store, idem.RecordID{Key: fmt.Sprint("{hot}", i), Scope: "{hot}", Service: "Bank", Method: "Notify"})
 		}
 		for _, node := range nodes {
 			client := redis.NewClient(&redis.Options{Addr: node.Addr()})
@@ -119,6 +126,25 @@ func TestRedisCluster(t *testing.T) {
 				t.Errorf("a node has only %d of 100 records", len(keys))
 			}
 			testdb.Check(t, client.Close())
+		}
+	})
+
+	t.Run("NothingIsReadFromAReplica", func(t *testing.T) {
+		// This replica never gets a record, and the client believes that it has them all.
+		stale := testdb.NewServer(t, testdb.Redis, testdb.Options{})
+		master := testdb.NewServer(t, testdb.Redis, testdb.Options{})
+		client := redis.NewClusterClient(&redis.ClusterOptions{ReadOnly: true, ClusterSlots: func(context.Context) ([]redis.ClusterSlot, error) {
+			return []redis.ClusterSlot{{End: 16383, Nodes: []redis.ClusterNode{{Addr: master.Addr()}, {Addr: stale.Addr()}}}}, nil
+		}})
+		defer func() { _ = client.Close() }()
+		testdb.Check(t, client.Set(t.Context(), "control", 1, 0).Err())
+		if err := client.Get(t.Context(), "control").Err(); !errors.Is(err, redis.Nil) {
+			t.Fatalf("an ordinary read did not go to the replica: %v", err)
+		}
+		store, id := redisstore.New(client), idem.RecordID{Key: "key"}
+		insert(t, store, id)
+		if record, err := store.Get(t.Context(), id); record.State == idem.StateAbsent {
+			t.Fatalf("Get missed the record: %v", err)
 		}
 	})
 

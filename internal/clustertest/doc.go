@@ -1,3 +1,4 @@
 // Package clustertest tests the stores on more than one database server, or
-// behind a pooler. Its tests need the build tag "cluster": run make test-cluster.
+// behind a pooler. The tests that start servers need the build tag "cluster":
+// run make test-cluster.
 package clustertest

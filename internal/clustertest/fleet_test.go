@@ -64,8 +64,9 @@ func startFleet(t *testing.T, ledgers []*sql.DB, targets ...target) *fleet {
 }
 
 // exercise runs the whole scenario. Every key goes to all applications at once:
-// in calm, then against Resolve, and then while victim is killed.
-func (f *fleet) exercise(victim *testdb.Server) {
+// in calm, then against Resolve, and then while victim is killed. It returns how
+// many keys that were sent well after the kill got no answer until the restart.
+func (f *fleet) exercise(victim *testdb.Server) (unserved int) {
 	calm := f.phase(f.send, nil)
 	if unknown := count(calm, func(c *call) bool { return c.unknowns > 0 }); unknown > 0 {
 		f.t.Errorf("with nothing broken, %d calls met an error", unknown)
@@ -87,14 +88,15 @@ func (f *fleet) exercise(victim *testdb.Server) {
 	if hit == 0 {
 		f.t.Error("no call noticed the kill")
 	}
-	answered := count(stormy[keysPerPhase/2:], func(c *call) bool { return len(c.answers) > 0 })
+	unserved = count(stormy[keysPerPhase/2:], func(c *call) bool { return len(c.answers) == 0 })
 	testdb.Check(f.t, victim.Restart(f.t.Context()))
 
 	f.forEach(f.calls, f.sendUntilAnswered)
 	reruns := f.audit()
 	f.t.Logf("%d keys, each sent to %d applications at once; Resolve won %d of %d races; %d keys met the kill; "+
-		"%d of the last %d were answered before the restart; %d leases ran again",
-		len(f.calls), len(f.clients), aborted, len(raced), hit, answered, keysPerPhase/2, reruns)
+		"%d of the last %d waited for the restart; %d leases ran again; %d transactions ran again",
+		len(f.calls), len(f.clients), aborted, len(raced), hit, unserved, keysPerPhase/2, reruns[notify], reruns[deposit])
+	return unserved
 }
 
 // phase makes new calls. A third of the way through, it starts the fault.
@@ -163,8 +165,9 @@ func (f *fleet) note(c *call) func(receipt string, err error) (answered bool) {
 	}
 }
 
-// audit compares the answers with the effects that exist.
-func (f *fleet) audit() (reruns int) {
+// audit compares the answers with the effects that exist. It returns how many
+// keys had their handler run more than once.
+func (f *fleet) audit() map[*method]int {
 	lines, err := os.ReadFile(f.journal)
 	testdb.Check(f.t, err)
 	journal := map[string][]string{}
@@ -177,13 +180,16 @@ func (f *fleet) audit() (reruns int) {
 		effects[deposit] = append(effects[deposit], readLedger(f.t, db))
 	}
 
+	reruns := map[*method]int{}
 	for _, c := range f.calls {
+		if len(journal[c.key]) > 1 {
+			reruns[c.method]++
+		}
 		for _, existing := range effects[c.method] {
 			receipts := existing[c.key]
 			// A lease runs again only after an attempt that could not record its answer.
 			if c.method == notify && len(receipts) > 1 && len(receipts) <= 1+c.unknowns {
-				reruns++
-				receipts = slices.DeleteFunc(receipts, func(receipt string) bool { return !c.answers[receipt] })
+				receipts = slices.DeleteFunc(slices.Clone(receipts), func(receipt string) bool { return !c.answers[receipt] })
 			}
 			agree := len(receipts) == 1 && c.answers[receipts[0]] || len(existing[c.key]) == 0 && c.answers["aborted"]
 			if len(c.answers) != 1 || !agree {

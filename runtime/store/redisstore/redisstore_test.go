@@ -89,7 +89,7 @@ func eventually(t *testing.T, what string, holds func() bool) {
 func TestConformance(t *testing.T) {
 	t.Parallel()
 	storetest.Run(t, storetest.Config{Open: func(t *testing.T) storetest.Fixture {
-		return storetest.Fixture{Store: open(t, testdb.New(t, testdb.Redis))}
+		return storetest.Fixture{Store: open(t, testdb.New(t, testdb.Redis), redisstore.WithTimeout(time.Minute))}
 	}})
 }
 
