@@ -1,0 +1,144 @@
+package idemgrpc
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+)
+
+// A Client gives calls their keys and retries them. Its errors work with both
+// [idem.OutcomeOf] and [status.Code]. It is safe for concurrent use.
+type Client struct {
+	methods methodTable
+	client  *idem.Client
+}
+
+// NewClient returns a client for the methods. List only those that the server
+// deduplicates, and reads: a retry of any other could repeat its effect.
+func NewClient(methods []Method, opts ...idem.ClientOption) (*Client, error) {
+	table, err := newMethodTable(methods)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{table, idem.NewClient(transport{}, opts...)}, nil
+}
+
+// Intercept is a [grpc.UnaryClientInterceptor]. Those chained after it run once
+// for each attempt.
+//
+// A call's key is the first of: that from [idem.ContextWithKey] or
+// [idem.ContextWithStep], that in the outgoing metadata, the request's
+// request_id, and a new one.
+func (c *Client) Intercept(ctx context.Context, fullMethod string, req, reply any, conn *grpc.ClientConn,
+	invoker grpc.UnaryInvoker, opts ...grpc.CallOption,
+) error {
+	m := c.methods[fullMethod]
+	if m == nil {
+		return invoker(ctx, fullMethod, req, reply, conn, opts...)
+	}
+	message, ok := req.(proto.Message)
+	if !ok {
+		return status.Errorf(codes.Internal, "idemgrpc: the request is a %T, not a protobuf message", req)
+	}
+	md, _ := metadata.FromOutgoingContext(ctx)
+	key, problem := readKey(md, message)
+	if problem != nil && m.Dedupe.Mode != idem.ModeNone {
+		return &clientError{problem, statusOf(problem)}
+	}
+	// A handler that forwards its request would pass on its own key.
+	if key != "" && key != idem.HandlerKey(ctx) {
+		ctx = fallbackContext{ctx, idem.ContextWithKey(context.Background(), key)}
+	}
+	call := &clientCall{invoke: func(ctx context.Context, _ idem.Request, own []grpc.CallOption) error {
+		return invoker(ctx, fullMethod, req, reply, conn, append(opts[:len(opts):len(opts)], own...)...)
+	}}
+	_, err := m.Call(call.attach(ctx), c.client, message)
+	return call.conclude(ctx, err)
+}
+
+// Lookup is [idem.Method.Lookup] for a method's full name. It puts a recorded
+// result in reply. The server needs [Server.RegisterQueries].
+func (c *Client) Lookup(ctx context.Context, conn grpc.ClientConnInterface, fullMethod, key string, reply proto.Message) error {
+	return c.query(ctx, conn, fullMethod, reply, func(ctx context.Context, m *method) (proto.Message, error) {
+		return m.Lookup(ctx, c.client, key)
+	})
+}
+
+// Resolve is [idem.Method.Resolve] for a method's full name. It puts a recorded
+// result in reply. The server needs [Server.RegisterQueries].
+func (c *Client) Resolve(ctx context.Context, conn grpc.ClientConnInterface, fullMethod, key string, reply proto.Message,
+	opts ...idem.ResolveOption,
+) error {
+	return c.query(ctx, conn, fullMethod, reply, func(ctx context.Context, m *method) (proto.Message, error) {
+		return m.Resolve(ctx, c.client, key, opts...)
+	})
+}
+
+func (c *Client) query(ctx context.Context, conn grpc.ClientConnInterface, fullMethod string, reply proto.Message,
+	ask func(context.Context, *method) (proto.Message, error),
+) error {
+	m := c.methods[fullMethod]
+	if m == nil || m.Dedupe.Mode == idem.ModeNone {
+		problem := explain(idem.ErrNoMethod, fmt.Sprintf("%q is not one of this client's deduplicated methods", fullMethod))
+		return &clientError{problem, statusOf(problem)}
+	}
+	// Any message would decode, into nonsense.
+	if want := m.Codec.(codec).result.Descriptor().FullName(); proto.MessageName(reply) != want || !reply.ProtoReflect().IsValid() {
+		problem := explain(idem.ErrBadRequest, fmt.Sprintf("the reply must be a %s that is not nil, and is a %T", want, reply))
+		return &clientError{problem, statusOf(problem)}
+	}
+	call := &clientCall{invoke: func(ctx context.Context, req idem.Request, own []grpc.CallOption) error {
+		return conn.Invoke(ctx, queryRoute(req.Service, req.Method, req.Op), sinceMessage(req.Since), reply, own...)
+	}}
+	_, err := ask(call.attach(ctx), m)
+	return call.conclude(ctx, err)
+}
+
+// A fallbackContext has the values of fallback where it has none of its own.
+type fallbackContext struct {
+	context.Context
+	fallback context.Context
+}
+
+func (c fallbackContext) Value(key any) any {
+	if value := c.Context.Value(key); value != nil {
+		return value
+	}
+	return c.fallback.Value(key)
+}
+
+// conclude gives a call's error the status that gRPC code expects of it.
+func (c *clientCall) conclude(ctx context.Context, err error) error {
+	switch problem := idem.ProblemOf(err); {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil && errors.Is(err, ctx.Err()):
+		return &clientError{err, status.FromContextError(ctx.Err())}
+	case c.last != nil:
+		return &clientError{err, c.last}
+	case problem != nil:
+		return &clientError{err, statusOf(problem)}
+	}
+	return &clientError{err, status.New(codes.Unavailable, err.Error())} // no key could be made
+}
+
+// A clientError is an error of package idem that is a gRPC status too.
+type clientError struct {
+	error
+	status *status.Status
+}
+
+func (e *clientError) Unwrap() error { return e.error }
+
+func (e *clientError) GRPCStatus() *status.Status { return e.status }
+
+// Is matches an equal status, as gRPC's own errors do.
+func (e *clientError) Is(target error) bool { return errors.Is(e.status.Err(), target) }

@@ -1,0 +1,82 @@
+package idemgrpc
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+)
+
+// A clientCall takes gRPC's invoker, which differs for each call, to the transport.
+type clientCall struct {
+	// invoke makes one attempt. It decodes the result straight into the caller's
+	// message, so the transport's responses have no body.
+	invoke func(ctx context.Context, req idem.Request, opts []grpc.CallOption) error
+
+	last *status.Status // of the latest attempt
+}
+
+type clientCallKey struct{}
+
+func (c *clientCall) attach(ctx context.Context) context.Context {
+	return context.WithValue(ctx, clientCallKey{}, c)
+}
+
+// transport is the [idem.Transport] of every [Client].
+type transport struct{}
+
+func (transport) RoundTrip(ctx context.Context, req idem.Request) (idem.Response, error) {
+	var (
+		trailer  metadata.MD
+		server   peer.Peer // set once there is a stream
+		finished bool      // these options reached gRPC, so an unset peer means something
+	)
+	call := ctx.Value(clientCallKey{}).(*clientCall)
+	err := call.invoke(outgoingContext(ctx, req), req, []grpc.CallOption{
+		grpc.Trailer(&trailer), grpc.Peer(&server), grpc.OnFinish(func(error) { finished = true }),
+		// With nothing buffered, gRPC can't resend by itself. Its retries would multiply
+		// these, and the last could find no connection after the first was delivered.
+		grpc.MaxRetryRPCBufferSize(0),
+	})
+	call.last = status.Convert(err)
+
+	code := call.last.Code()
+	switch {
+	case err != nil && finished && server.Addr == nil && code != codes.Unauthenticated:
+		// Refused credentials are left to responseOf, which doesn't have them retried.
+		return idem.Response{}, fmt.Errorf("%w: %w", idem.ErrNotSent, err)
+	case (code == codes.Canceled || code == codes.DeadlineExceeded) && ctx.Err() != nil:
+		return idem.Response{}, fmt.Errorf("no answer: %w", ctx.Err())
+	}
+	return responseOf(call.last, trailer), nil
+}
+
+func outgoingContext(ctx context.Context, req idem.Request) context.Context {
+	md, ok := metadata.FromOutgoingContext(ctx) // a copy
+	if !ok {
+		md = metadata.MD{}
+	}
+	for name, values := range req.Header {
+		md.Set(name, values...)
+	}
+	if req.Key != "" {
+		md.Set(MetadataKey, req.Key)
+	}
+	return metadata.NewOutgoingContext(ctx, md)
+}
+
+// sinceMessage is the request of a Lookup or Resolve. It is empty if no time is known.
+func sinceMessage(since time.Time) *timestamppb.Timestamp {
+	if since.IsZero() {
+		return new(timestamppb.Timestamp)
+	}
+	return timestamppb.New(since)
+}

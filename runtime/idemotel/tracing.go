@@ -1,0 +1,111 @@
+package idemotel
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"net/textproto"
+	"slices"
+	"strings"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+)
+
+// maxKeyBytes is the protocol's limit, which a server checks only after its span has begun.
+const maxKeyBytes = 255
+
+type tracing struct {
+	tracer     trace.Tracer
+	propagator propagation.TextMapPropagator // nil for the default
+}
+
+func (t tracing) start(ctx context.Context, activity idem.Activity) (context.Context, func(idem.Ending)) {
+	name, kind := activity.Service+"/"+activity.Method, trace.SpanKindInternal
+	if activity.Op != idem.OpCall {
+		name += "/" + activity.Op.String()
+	}
+	attributes := methodAttributes(activity)
+	if key := activity.Key; key != "" {
+		// One string that is not UTF-8 would make an exporter drop its whole batch.
+		attributes = append(attributes, attribute.String("idem.key", strings.ToValidUTF8(key[:min(len(key), maxKeyBytes)], "?")))
+	}
+	switch activity.Kind {
+	case idem.ActivityCall:
+	case idem.ActivityAttempt:
+		name, kind = name+" attempt", trace.SpanKindClient
+		attributes = append(attributes, attribute.Int("idem.attempt", activity.Attempt))
+	case idem.ActivityServe:
+		// A span in ctx is that of middleware, or of a caller in this process.
+		name += " serve"
+		if !trace.SpanContextFromContext(ctx).IsValid() && activity.Header != nil {
+			ctx, kind = t.currentPropagator().Extract(ctx, carrier(activity.Header)), trace.SpanKindServer
+		}
+	default:
+		return ctx, func(idem.Ending) {}
+	}
+
+	ctx, span := t.tracer.Start(ctx, name, trace.WithSpanKind(kind), trace.WithAttributes(attributes...))
+	if activity.Kind == idem.ActivityAttempt && activity.Header != nil {
+		t.currentPropagator().Inject(ctx, carrier(activity.Header))
+	}
+	return ctx, func(ending idem.Ending) {
+		if span.IsRecording() {
+			describe(span, activity, ending)
+		}
+		span.End()
+	}
+}
+
+func describe(span trace.Span, activity idem.Activity, ending idem.Ending) {
+	span.SetAttributes(attribute.Bool("idem.replayed", ending.Replayed))
+	code := idem.CodeOf(ending.Err)
+	if code != "" {
+		span.SetAttributes(attribute.String("idem.code", code))
+	}
+	failed := ending.Err != nil
+	switch activity.Kind {
+	case idem.ActivityCall:
+		span.SetAttributes(outcomeAttribute(ending))
+	case idem.ActivityAttempt:
+		failed = failed && !errors.Is(ending.Err, idem.ErrInProgress)
+	case idem.ActivityServe:
+		span.SetAttributes(attribute.Bool("idem.executed", ending.Executed))
+		// As in HTTP, a refusal is no fault of the server.
+		failed = failed && (errors.Is(ending.Err, idem.ErrIndeterminate) || idem.Retryable(ending.Err) && !errors.Is(ending.Err, idem.ErrInProgress))
+	}
+	if failed {
+		span.SetStatus(codes.Error, cmp.Or(code, "no answer from the service"))
+	}
+}
+
+func (t tracing) currentPropagator() propagation.TextMapPropagator {
+	if t.propagator != nil {
+		return t.propagator
+	}
+	if global := otel.GetTextMapPropagator(); len(global.Fields()) > 0 {
+		return global
+	}
+	return propagation.TraceContext{}
+}
+
+// A carrier holds names as HTTP spells them, or in lower case as gRPC does.
+type carrier map[string][]string
+
+func (c carrier) Get(name string) string {
+	values, ok := c[textproto.CanonicalMIMEHeaderKey(name)]
+	if !ok {
+		values = c[strings.ToLower(name)]
+	}
+	return strings.Join(values, ",")
+}
+
+func (c carrier) Set(name, value string) { textproto.MIMEHeader(c).Set(name, value) }
+
+func (c carrier) Keys() []string { return slices.Collect(maps.Keys(c)) }
