@@ -33,14 +33,15 @@ var targets = []target{
 
 func main() {
 	serveIfAsked()
-	var length length
-	flag.DurationVar(&length.time, "time", 2*time.Minute, "the least time under load, per store")
-	flag.Int64Var(&length.calls, "calls", 0, "the least number of calls, per store")
+	var plan plan
+	flag.DurationVar(&plan.time, "time", 2*time.Minute, "the least time under load, per store")
+	flag.Int64Var(&plan.calls, "calls", 0, "the least number of calls, per store")
+	flag.DurationVar(&plan.betweenFaults, "between", time.Second, "the mean time between faults of servers and databases")
 	only := flag.String("stores", "sqlite,pgxstore,postgres,mariadb,redis", "the stores to soak, where installed")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := soakAll(ctx, strings.Split(*only, ","), length)
+	err := soakAll(ctx, strings.Split(*only, ","), plan)
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "soak: FAILED:", err)
@@ -48,7 +49,7 @@ func main() {
 	}
 }
 
-func soakAll(ctx context.Context, names []string, length length) error {
+func soakAll(ctx context.Context, names []string, plan plan) error {
 	var chosen []target
 	for _, name := range names {
 		i := slices.IndexFunc(targets, func(t target) bool { return t.name == strings.TrimSpace(name) })
@@ -60,7 +61,7 @@ func soakAll(ctx context.Context, names []string, length length) error {
 	var failures []error
 	var calls int
 	for _, target := range chosen {
-		result, err := soak(ctx, target, length, os.Stdout)
+		result, err := soak(ctx, target, plan, os.Stdout)
 		switch {
 		case ctx.Err() != nil:
 			return ctx.Err()

@@ -32,10 +32,11 @@ const (
 	rounds  = 4 // usage is read after each
 )
 
-// A length is how long a run lasts: until it has reached both.
-type length struct {
-	time  time.Duration
-	calls int64
+// A plan says how a run goes. It lasts until it has reached both time and calls.
+type plan struct {
+	time          time.Duration
+	calls         int64
+	betweenFaults time.Duration
 }
 
 // A run is the soak of one store.
@@ -53,7 +54,7 @@ type run struct {
 	journal *os.File // of calls: on disk, or the clients' heap could not stay flat
 }
 
-func soak(ctx context.Context, target target, length length, out io.Writer) (_ result, err error) {
+func soak(ctx context.Context, target target, plan plan, out io.Writer) (_ result, err error) {
 	dir, err := os.MkdirTemp("", "idemgen-soak-")
 	if err != nil {
 		return result{}, err
@@ -79,7 +80,7 @@ func soak(ctx context.Context, target target, length length, out io.Writer) (_ r
 	r.client = idem.NewClient(r.network.Transport(&r.cluster), idem.WithBudget(nil),
 		idem.WithRetry(retry.Policy{Attempts: 3, AttemptTimeout: lease / 2, Backoff: 20 * time.Millisecond, MaxBackoff: 100 * time.Millisecond, Deadline: 2 * lease}))
 
-	loadErr := r.load(ctx, length)
+	loadErr := r.load(ctx, plan)
 	if ctx.Err() != nil {
 		return result{}, ctx.Err()
 	}
@@ -91,12 +92,12 @@ func (r *run) printf(format string, args ...any) {
 	fmt.Fprintf(r.out, "%s: %s\n", r.target.name, fmt.Sprintf(format, args...))
 }
 
-func (r *run) load(ctx context.Context, length length) error {
+func (r *run) load(ctx context.Context, plan plan) error {
 	var first *reading
 	for round := range int64(rounds) {
 		start := time.Now()
-		if err := r.round(ctx, func() bool {
-			return time.Since(start) >= length.time/rounds && r.calls.Load()*rounds >= length.calls*(round+1)
+		if err := r.round(ctx, plan.betweenFaults, func() bool {
+			return time.Since(start) >= plan.time/rounds && r.calls.Load()*rounds >= plan.calls*(round+1)
 		}); err != nil {
 			return err
 		}
@@ -111,7 +112,7 @@ func (r *run) load(ctx context.Context, length length) error {
 }
 
 // round makes calls and faults until done, and meets at least one fault.
-func (r *run) round(ctx context.Context, done func() bool) error {
+func (r *run) round(ctx context.Context, betweenFaults time.Duration, done func() bool) error {
 	defer r.network.Wait()
 	group, ctx := errgroup.WithContext(ctx)
 	var over atomic.Bool
@@ -126,7 +127,7 @@ func (r *run) round(ctx context.Context, done func() bool) error {
 	group.Go(func() error {
 		defer over.Store(true)
 		faults, reported := r.faults(), time.Now()
-		for pause(ctx, 200*time.Millisecond+rand.N(1600*time.Millisecond)) {
+		for pause(ctx, time.Duration(2*rand.Float64()*float64(betweenFaults))) {
 			f := faults[r.nextFault%len(faults)]
 			r.nextFault++
 			r.inflicted[f.name]++

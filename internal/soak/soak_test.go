@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/idemgen/idemgen/runtime/idem"
 )
@@ -17,7 +18,7 @@ func TestMain(m *testing.M) {
 
 func TestTheShortestSoak(t *testing.T) {
 	var out strings.Builder
-	result, err := soak(t.Context(), targets[0], length{calls: 100}, &out)
+	result, err := soak(t.Context(), targets[0], plan{calls: 100, betweenFaults: 100 * time.Millisecond}, &out)
 	if err != nil || result.calls < 100 || !strings.Contains(out.String(), "server killed") || !strings.Contains(out.String(), "server paused") {
 		t.Fatalf("%v\n%s", err, &out)
 	}
