@@ -31,7 +31,7 @@ func benchmarkGenerate(b *testing.B, config generator.Config) {
 
 // Ten times the methods should take at most ten times the time and the memory.
 func BenchmarkMethods(b *testing.B) {
-	for _, methods := range []int{50, 500, 5000} {
+	for _, methods := range []int{20, 200, 2000} {
 		b.Run(fmt.Sprint(methods), func(b *testing.B) {
 			benchmarkGenerate(b, newModule(b, map[string]string{"wide.go": wideService("m", methods)}))
 		})

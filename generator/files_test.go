@@ -2,9 +2,11 @@ package generator_test
 
 import (
 	"fmt"
+	"go/build"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -255,5 +257,23 @@ func TestLikelyMistakesGetWarnings(t *testing.T) {
 	report := generate(t, newModule(t, map[string]string{"dep.go": pinger}))
 	if len(report.Warnings) != 2 || !strings.Contains(report.Warnings[0], "dep.go:5:6: warning: Pinger has directives") || !strings.Contains(report.Warnings[1], "found no service") {
 		t.Errorf("the warnings are %q", report.Warnings)
+	}
+}
+
+func TestBuildConstraintsAreCarriedOver(t *testing.T) {
+	t.Parallel()
+	config := newModule(t, map[string]string{
+		"legacy.go":                  "// +build a b\n// +build !c\n\n" + service("m", "Legacy"),
+		"os_" + runtime.GOOS + ".go": service("m", "Native"),
+	})
+	config.Tags = []string{"a"}
+	wantChanges(t, config, "legacy.idem.go missing", "os_"+runtime.GOOS+".idem.go missing")
+	if got := read(t, config.Dir+"/legacy.idem.go"); !strings.Contains(got, "\n\n//go:build (a || b) && !c\n\npackage m\n") {
+		t.Errorf("the output begins %.150q", got)
+	}
+	elsewhere := build.Default
+	elsewhere.GOOS = "plan9"
+	if builds, err := elsewhere.MatchFile(config.Dir, "os_"+runtime.GOOS+".idem.go"); builds || err != nil {
+		t.Error("the output for one system builds on another", err)
 	}
 }

@@ -2,6 +2,7 @@ package generator_test
 
 import (
 	"flag"
+	"go/format"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -117,6 +118,16 @@ func TestOpenAPIDocumentsAreValid(t *testing.T) {
 		}
 		if err != nil {
 			t.Errorf("%s: %v", path, err)
+		}
+	}
+}
+
+// Part of the output is written without gofmt, for speed.
+func TestGoldenOutputIsFormatted(t *testing.T) {
+	for _, path := range glob(t, goldenDir+"/*/*.idem.go") {
+		text := read(t, path)
+		if formatted, err := format.Source([]byte(text)); err != nil || string(formatted) != text {
+			t.Errorf("gofmt changes %s: %v\n%s", path, err, udiff.Unified("ours", "gofmt", text, string(formatted)))
 		}
 	}
 }

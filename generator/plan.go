@@ -10,8 +10,11 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/idemgen/idemgen/generator/internal/diag"
 	"github.com/idemgen/idemgen/generator/internal/emit"
@@ -57,23 +60,32 @@ func newPlan(ctx context.Context, config Config) (*plan, error) {
 	}
 
 	// Specs go first, because Go interfaces may use the types that they declare.
-	reader := gosource.Reader{Dir: config.Dir, Tags: config.Tags, Fset: p.fset, Problems: p.problems, SpecCode: map[string][]*folder.Source{}}
-	var pkgs []*gosource.Package
+	var (
+		specJobs, goJobs []*job
+		pkgs             []*gosource.Package
+	)
 	for _, dir := range slices.Sorted(maps.Keys(p.targets)) {
 		t, before := p.targets[dir], p.problems.Len()
-		if code := p.generate(t, p.readSpecs(t), before); code != nil {
-			reader.SpecCode[dir] = code
-		}
+		specJobs = append(specJobs, p.validate(t, p.readSpecs(t), before)...)
 		if t.pkg != nil {
 			pkgs = append(pkgs, t.pkg)
+		}
+	}
+	p.render(specJobs)
+
+	reader := gosource.Reader{Dir: config.Dir, Tags: config.Tags, Fset: p.fset, Problems: p.problems, SpecCode: map[string][]*folder.Source{}}
+	for _, j := range specJobs {
+		if dir := filepath.Dir(j.file.Source); j.code != nil {
+			reader.SpecCode[dir] = append(reader.SpecCode[dir], folder.NewSource(p.fset, folder.OutputPath(j.file.Source, folder.CodeSuffix), j.code))
 		}
 	}
 	if err := reader.Read(ctx, pkgs); err != nil {
 		return nil, err
 	}
 	for _, pkg := range pkgs {
-		p.generate(p.targets[pkg.Dir], pkg.Files, 0)
+		goJobs = append(goJobs, p.validate(p.targets[pkg.Dir], pkg.Files, 0)...)
 	}
+	p.render(goJobs)
 	return p, nil
 }
 
@@ -94,7 +106,9 @@ func (p *plan) findTargets(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		t.specs = append(t.specs, filepath.Clean(pattern))
+		if pattern = filepath.Clean(pattern); t.Outputs[pattern] == nil { // *.yaml also matches our OpenAPI documents
+			t.specs = append(t.specs, pattern)
+		}
 	}
 	if len(p.config.Patterns) == 0 {
 		patterns = []string{"."}
@@ -160,30 +174,50 @@ func (p *plan) readSpecs(t *target) []*model.File {
 	return files
 }
 
-// generate plans the output for files, and returns their code.
-// The first unrelated problems in the list are known not to concern files.
-func (p *plan) generate(t *target, files []*model.File, unrelated int) []*folder.Source {
+// A job renders the output for one file.
+type job struct {
+	file           *model.File
+	sound, openAPI bool
+
+	code, document []byte
+	problems       diag.List
+}
+
+// validate returns a job for each of files. The first unrelated problems in the list are known not to concern them.
+func (p *plan) validate(t *target, files []*model.File, unrelated int) []*job {
 	if len(files) == 0 {
 		return nil
 	}
 	p.validator(t).Validate(files)
-	var code []*folder.Source
-	for _, file := range files {
-		path := folder.OutputPath(file.Source, folder.CodeSuffix)
-		content := emit.File(file, p.problems.Len() == unrelated, p.problems)
-		p.want(path, output{file.Source, content})
-		if content == nil {
-			continue
-		}
-		code = append(code, folder.NewSource(p.fset, path, content))
-
-		path = folder.OutputPath(file.Source, folder.OpenAPISuffix)
+	jobs := make([]*job, len(files))
+	for i, file := range files {
 		asked := p.config.OpenAPI && (t.pkg != nil || slices.Contains(t.specs, file.Source))
-		if len(file.Services) > 0 && (asked || t.Outputs[path] != nil) {
-			p.want(path, output{file.Source, openapi.File(file, p.problems)})
+		exists := t.Outputs[folder.OutputPath(file.Source, folder.OpenAPISuffix)] != nil
+		jobs[i] = &job{file: file, sound: p.problems.Len() == unrelated, openAPI: len(file.Services) > 0 && (asked || exists)}
+	}
+	return jobs
+}
+
+// render runs jobs side by side, since formatting is most of the work of a large run, and plans their output.
+func (p *plan) render(jobs []*job) {
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for _, j := range jobs {
+		group.Go(func() error {
+			if j.code = emit.File(j.file, j.sound, &j.problems); j.code != nil && j.openAPI {
+				j.document = openapi.File(j.file, &j.problems)
+			}
+			return nil
+		})
+	}
+	_ = group.Wait() // jobs have problems, not errors
+	for _, j := range jobs {
+		p.problems.Merge(&j.problems)
+		p.want(folder.OutputPath(j.file.Source, folder.CodeSuffix), output{j.file.Source, j.code})
+		if j.openAPI {
+			p.want(folder.OutputPath(j.file.Source, folder.OpenAPISuffix), output{j.file.Source, j.document})
 		}
 	}
-	return code
 }
 
 func (p *plan) want(path string, out output) {

@@ -36,6 +36,9 @@ func (l *List) Warnf(pos token.Position, format string, args ...any) {
 	l.warnings = append(l.warnings, entry{pos, "warning: " + fmt.Sprintf(format, args...)})
 }
 
+// Merge adds the problems of other.
+func (l *List) Merge(other *List) { l.problems = append(l.problems, other.problems...) }
+
 // Len is the number of problems so far.
 func (l *List) Len() int { return len(l.problems) }
 

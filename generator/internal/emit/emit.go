@@ -3,12 +3,8 @@ package emit
 
 import (
 	"bytes"
-	"fmt"
-	"go/build/constraint"
 	"go/token"
 	"slices"
-	"strings"
-	"unicode"
 
 	"github.com/dave/jennifer/jen"
 
@@ -19,6 +15,7 @@ import (
 
 type emitter struct {
 	file     *model.File
+	sound    bool
 	problems *diag.List
 	body     bytes.Buffer
 
@@ -32,7 +29,7 @@ type emitter struct {
 // If file is not sound, because it has had problems, that is all it does.
 func File(file *model.File, sound bool, problems *diag.List) []byte {
 	e := &emitter{
-		file: file, problems: problems,
+		file: file, sound: sound, problems: problems,
 		imports: map[string]string{}, renamed: map[string]bool{}, importNames: model.Scope{}, mentioned: model.Scope{},
 	}
 	before := problems.Len()
@@ -80,43 +77,17 @@ func (e *emitter) mentionAll(s *model.Service) {
 // decl writes a top-level declaration. Each is formatted by itself, which keeps memory small for a huge service.
 func (e *emitter) decl(doc string, code jen.Code) {
 	var text bytes.Buffer
-	e.check(comment(doc).Add(code).Render(&text))
-	e.body.WriteByte('\n')
-	e.body.Write(bytes.TrimSpace(text.Bytes()))
-	e.body.WriteByte('\n')
+	e.check(jen.Add(code).Render(&text))
+	e.write(doc, string(bytes.TrimSpace(text.Bytes())))
 }
+
+// write adds a declaration that is formatted already.
+func (e *emitter) write(doc, decl string) { e.body.WriteString("\n" + e.docComment(doc) + decl + "\n") }
 
 func (e *emitter) check(err error) {
 	if err != nil {
 		e.problems.Addf(token.Position{Filename: e.file.Source}, "idemgen made code that does not parse; please report this as a bug: %v", err)
 	}
-}
-
-// comment turns text into line comments, each with its line break.
-func comment(text string) *jen.Statement {
-	lines := jen.Null()
-	for line := range strings.Lines(strings.TrimSpace(text)) {
-		lines.Comment(commentLine(line)).Line()
-	}
-	return lines
-}
-
-// commentLine keeps a line of the user's from being anything but text.
-func commentLine(line string) string {
-	line = strings.TrimRightFunc(strings.Map(func(r rune) rune {
-		if r != '\t' && unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control) || r == '\uFEFF' {
-			return ' '
-		}
-		return r
-	}, line), unicode.IsSpace)
-	// The space after the slashes disarms every directive but this one, which gofmt would move to the top of the file.
-	if constraint.IsPlusBuild("// " + line) {
-		line = fmt.Sprintf("%q", strings.TrimSpace(line))
-	}
-	if line == "" || line[0] == '\t' {
-		return "//" + line
-	}
-	return "// " + line
 }
 
 // lines is a composite literal with one element a line.

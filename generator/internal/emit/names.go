@@ -63,12 +63,14 @@ func (e *emitter) builtin(name string) *jen.Statement {
 }
 
 // typ spells t as the user did: an alias stays an alias.
-func (e *emitter) typ(t types.Type) *jen.Statement {
-	return jen.Id(types.TypeString(t, e.qualifier))
-}
+func (e *emitter) typ(t types.Type) *jen.Statement { return jen.Id(e.spell(t)) }
 
-// local names a variable so that it hides no type that the file mentions.
-func (e *emitter) local(want string) string { return model.Scope{}.Free(want, e.mentioned) }
+func (e *emitter) spell(t types.Type) string { return types.TypeString(t, e.qualifier) }
+
+// local names a variable so that it hides no type that the file mentions, and no import so far.
+func (e *emitter) local(want string) string {
+	return model.Scope{}.Free(want, e.mentioned, e.importNames)
+}
 
 // mention notes the names that spelling t takes, and reports those that the file cannot use.
 func (e *emitter) mention(t types.Type, at model.Decl) {
@@ -82,7 +84,7 @@ func (e *emitter) mention(t types.Type, at model.Decl) {
 			e.mention(arg, at)
 		}
 	case *types.Basic:
-		if t.Kind() == types.Invalid && e.problems.Len() == 0 { // most are reported with a reason before this
+		if t.Kind() == types.Invalid && e.sound { // most are reported with a reason before this
 			e.problems.Addf(at.Pos, "a type in %s does not compile; make it compile first", at.Name)
 		}
 		e.builtin(t.Name())

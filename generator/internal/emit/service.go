@@ -3,8 +3,6 @@ package emit
 import (
 	"fmt"
 	"go/types"
-	"strconv"
-	"strings"
 
 	"github.com/dave/jennifer/jen"
 
@@ -84,7 +82,7 @@ func (e *emitter) handler(impl string, m *model.Method) jen.Code {
 	if len(m.Params) == 0 {
 		req = "_"
 	}
-	args := append([]jen.Code{jen.Id("ctx")}, unpack(req, m.Request)...)
+	args := ids(append([]string{"ctx"}, unpack(req, m.Request)...))
 	if m.Variadic {
 		args[len(args)-1] = jen.Add(args[len(args)-1]).Op("...")
 	}
@@ -97,119 +95,27 @@ func (e *emitter) handler(impl string, m *model.Method) jen.Code {
 		return params.Params(e.message(m.Response), e.builtin("error")).Block(jen.Return(call))
 	}
 	return params.Params(jen.Id("res").Add(e.message(m.Response)), jen.Err().Add(e.builtin("error"))).Block(
-		jen.List(append(unpack("res", m.Response), jen.Err())...).Op("=").Add(call),
+		jen.List(ids(append(unpack("res", m.Response), "err"))...).Op("=").Add(call),
 		jen.Return(jen.Id("res"), jen.Err()),
 	)
 }
 
 // unpack lists the values that the variable, a message, carries.
-func unpack(variable string, m model.Message) []jen.Code {
+func unpack(variable string, m model.Message) []string {
 	if m.Whole {
-		return []jen.Code{jen.Id(variable)}
+		return []string{variable}
 	}
-	var values []jen.Code
+	var values []string
 	for f := range m.Type.(*types.Struct).Fields() {
-		values = append(values, jen.Id(variable).Dot(f.Name()))
+		values = append(values, variable+"."+f.Name())
 	}
 	return values
 }
 
-func (e *emitter) methods(s *model.Service, via side) {
-	for _, m := range s.Methods {
-		e.call(s, m, via)
-		if m.Lookup == "" {
-			continue
-		}
-		ctx, key := jen.Id("ctx").Add(e.qual(contextPkg, "Context")), jen.Id("key").Add(e.builtin("string"))
-		caller := jen.Id(via.receiver).Dot(via.field)
-		e.decl(fmt.Sprintf("%s returns the recorded answer of the %s call with this key.\nIt only reads: without an answer, the outcome stays unknown.", m.Lookup, m.Name),
-			e.method(via, m.Lookup, m, model.Scope{}, []jen.Code{ctx, key},
-				jen.Id(m.Var).Dot("Lookup").Call(jen.Id("ctx"), caller, jen.Id("key"))))
-		e.decl(fmt.Sprintf("%s settles the %s call with this key.\nIt returns the answer, or sees to it that a call which has not run never will.", m.Resolve, m.Name),
-			e.method(via, m.Resolve, m, model.Scope{}, []jen.Code{ctx, key, jen.Id("opts").Op("...").Add(e.qual(idemPkg, "ResolveOption"))},
-				jen.Id(m.Var).Dot("Resolve").Call(jen.Id("ctx"), caller, jen.Id("key"), jen.Id("opts").Op("..."))))
-	}
-}
-
-// call writes the method of the interface itself.
-func (e *emitter) call(s *model.Service, m *model.Method, via side) {
-	scope := model.Scope{m.Var: true, m.Request.Name: true}
-	names := paramNames(m, scope)
-	via.receiver = scope.Free(via.receiver)
-
-	request := jen.Id(names[len(names)-1])
-	if !m.Request.Whole {
-		var fields []jen.Code
-		for i, name := range names[1:] {
-			fields = append(fields, field(m.Request.Type.(*types.Struct).Field(i).Name(), jen.Id(name)))
-		}
-		request = e.message(m.Request).Values(fields...)
-	}
-	call := jen.Id(m.Var).Dot("Call").Call(jen.Id(names[0]), jen.Id(via.receiver).Dot(via.field), request)
-	doc := m.Doc
-	if strings.TrimSpace(doc) == "" {
-		doc = fmt.Sprintf("%s implements [%s].", m.Name, s.Name)
-	}
-	e.decl(doc, e.method(via, m.Name, m, scope, e.params(m, names), call))
-}
-
-// paramNames names the context and the parameters of m within scope. The user's own names have first choice.
-func paramNames(m *model.Method, scope model.Scope) []string {
-	names := []string{m.Context}
-	for _, p := range m.Params {
-		names = append(names, p.Name)
-	}
+func ids(names []string) []jen.Code {
+	codes := make([]jen.Code, len(names))
 	for i, name := range names {
-		if name != "" {
-			names[i] = scope.Free(name)
-		}
+		codes[i] = jen.Id(name)
 	}
-	for i, name := range names {
-		switch {
-		case name != "":
-		case i == 0:
-			names[i] = scope.Free("ctx")
-		case m.Request.Whole:
-			names[i] = scope.Free("req")
-		default:
-			names[i] = scope.Free("arg" + strconv.Itoa(i))
-		}
-	}
-	return names
-}
-
-func (e *emitter) params(m *model.Method, names []string) []jen.Code {
-	params := []jen.Code{jen.Id(names[0]).Add(e.qual(contextPkg, "Context"))}
-	for i, p := range m.Params {
-		if m.Variadic && i == len(m.Params)-1 {
-			params = append(params, jen.Id(names[i+1]).Op("...").Add(e.typ(p.Type.(*types.Slice).Elem())))
-		} else {
-			params = append(params, jen.Id(names[i+1]).Add(e.typ(p.Type)))
-		}
-	}
-	return params
-}
-
-func (e *emitter) results(m *model.Method) []jen.Code {
-	var results []jen.Code
-	for _, r := range m.Results {
-		results = append(results, e.typ(r.Type))
-	}
-	return append(results, e.builtin("error"))
-}
-
-// method declares a method that returns the results of m, which call gives as a message and an error.
-func (e *emitter) method(via side, name string, m *model.Method, scope model.Scope, params []jen.Code, call jen.Code) jen.Code {
-	body := []jen.Code{jen.Return(call)}
-	if !m.Response.Whole {
-		res, err := "_", scope.Free("err")
-		if len(m.Results) > 0 {
-			res = scope.Free("res")
-		}
-		body = []jen.Code{
-			jen.List(jen.Id(res), jen.Id(err)).Op(":=").Add(call),
-			jen.Return(append(unpack(res, m.Response), jen.Id(err))...),
-		}
-	}
-	return jen.Func().Params(jen.Id(via.receiver).Op("*").Id(via.typeName)).Id(name).Params(params...).Params(e.results(m)...).Block(body...)
+	return codes
 }

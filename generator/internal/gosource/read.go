@@ -1,6 +1,7 @@
 package gosource
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"go/ast"
@@ -177,25 +178,33 @@ func (r *Reader) readServices(pkg *Package) {
 
 // buildConstraint returns the //go:build line that the output of file needs, or "".
 func buildConstraint(file *ast.File) string {
-	var expr constraint.Expr
+	var expr, legacy constraint.Expr
 	for _, group := range file.Comments {
 		for _, comment := range group.List {
-			if comment.Pos() < file.Package && constraint.IsGoBuild(comment.Text) {
-				expr, _ = constraint.Parse(comment.Text) // go list has refused a malformed one
+			switch line, err := constraint.Parse(comment.Text); {
+			case err != nil || comment.Pos() > file.Package:
+			case constraint.IsGoBuild(comment.Text):
+				expr = line
+			case group != file.Doc:
+				legacy = and(legacy, line)
 			}
 		}
 	}
+	expr = cmp.Or(expr, legacy)
 	if slices.ContainsFunc(file.Imports, func(spec *ast.ImportSpec) bool { return importPath(spec) == "C" }) {
-		if cgo := (&constraint.TagExpr{Tag: "cgo"}); expr == nil {
-			expr = cgo
-		} else {
-			expr = &constraint.AndExpr{X: expr, Y: cgo}
-		}
+		expr = and(expr, &constraint.TagExpr{Tag: "cgo"})
 	}
 	if expr == nil {
 		return ""
 	}
 	return "//go:build " + expr.String()
+}
+
+func and(x, y constraint.Expr) constraint.Expr {
+	if x == nil {
+		return y
+	}
+	return &constraint.AndExpr{X: x, Y: y}
 }
 
 // reportUnused reports interfaces whose directives had no effect. An exported one may be embedded by a package outside this run.

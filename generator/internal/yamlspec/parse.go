@@ -5,6 +5,7 @@ import (
 	"errors"
 	"go/token"
 	"io"
+	"iter"
 	"os"
 	"regexp"
 	"strconv"
@@ -68,48 +69,60 @@ func (r *reader) parse(text []byte) *yaml.Node {
 
 var (
 	lineEnds      = strings.NewReplacer("\r\n", "\n", "\r", "\n")
-	syntaxError   = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
+	syntaxError   = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
 	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
+	anyAlias      = regexp.MustCompile(`^[^#]*?(\*[\w-]+)`)
 	// A Go type where a value belongs, outside a comment.
 	goTypeValue = regexp.MustCompile(`^[^#]*?:[ \t]+(\*?(?:\[\d*\]|map\[\w+\])[\w\pL.*\[\]]+)`)
-	notText     = regexp.MustCompile(`[\x00-\x08\x0B\x0C\x0E-\x1F\x7F-\x84\x86-\x9F\x{FFFD}-\x{FFFF}]`)
-	tabIndent   = regexp.MustCompile(`^ *(\t)`)
+
+	otherCauses = []struct {
+		pattern *regexp.Regexp
+		problem string
+	}{
+		{regexp.MustCompile(`([\x00-\x08\x0B\x0C\x0E-\x1F\x7F-\x84\x86-\x9F\x{FFFD}-\x{FFFF}])`), "this is not text in UTF-8; save the file as UTF-8, without control characters"},
+		{regexp.MustCompile("^(```)"), "this is a Markdown fence; remove it"},
+		{regexp.MustCompile(`^ *(?:[^\s:#]+:)?(\x{A0})`), "this is a no-break space; use an ordinary one"},
+		{regexp.MustCompile(`^ *(\t)`), "YAML is not indented with tabs; use spaces"},
+	}
 )
 
-// explainSyntax looks for the usual causes of a syntax error, because the parser's message often has no line or a wrong one.
-func (r *reader) explainSyntax(text string, err error) {
-	parts := syntaxError.FindStringSubmatch("yaml: " + strings.TrimPrefix(err.Error(), "yaml: "))
-	message := parts[2]
-	report := func(pattern *regexp.Regexp, word func(found string) string) (reported bool) {
-		number := 0
+// find yields where the first group of pattern matches, and its text, for each line.
+func (r *reader) find(text string, pattern *regexp.Regexp) iter.Seq2[token.Position, string] {
+	return func(yield func(token.Position, string) bool) {
+		pos := token.Position{Filename: r.path}
 		for line := range strings.Lines(text) {
-			number++
+			pos.Line++
 			if span := pattern.FindStringSubmatchIndex(line); span != nil {
-				from, to := span[len(span)-2], span[len(span)-1]
-				r.problems.Addf(token.Position{Filename: r.path, Line: number, Column: utf8.RuneCountInString(line[:from]) + 1}, "%s", word(line[from:to]))
-				if reported = true; pattern != goTypeValue {
-					break
+				if pos.Column = utf8.RuneCountInString(line[:span[2]]) + 1; !yield(pos, line[span[2]:span[3]]) {
+					return
 				}
 			}
 		}
-		return reported
 	}
-	always := func(text string) func(string) string { return func(string) string { return text } }
+}
 
-	reported := report(goTypeValue, goSpellingProblem)
+// explainSyntax looks for the usual causes of a syntax error, because the parser's message often has no line or a wrong one.
+func (r *reader) explainSyntax(text string, err error) {
+	parts := syntaxError.FindStringSubmatch(err.Error())
+	message, before := parts[2], r.problems.Len()
+	for pos, spelling := range r.find(text, goTypeValue) {
+		r.problems.Addf(pos, "%s", goSpellingProblem(spelling))
+	}
 	if anchor := unknownAnchor.FindStringSubmatch(message); anchor != nil {
-		reported = report(regexp.MustCompile(`^[^#]*?(\*`+regexp.QuoteMeta(anchor[1])+`)\b`), func(alias string) string {
-			return alias + " is an alias to YAML, and there is no anchor &" + anchor[1] + "; for a pointer, write " + specSpelling(alias)
-		}) || reported
+		for pos, alias := range r.find(text, anyAlias) {
+			if alias[1:] == anchor[1] {
+				r.problems.Addf(pos, "%s is an alias to YAML, and there is no anchor &%s; for a pointer, write %s", alias, anchor[1], specSpelling(alias))
+			}
+		}
 	}
-	if strings.Contains(message, "UTF-8") || strings.Contains(message, "Unicode") || strings.Contains(message, "control characters") {
-		reported = report(notText, always("this is not text in UTF-8; save the file as UTF-8, without control characters")) || reported
+	for _, cause := range otherCauses {
+		for pos := range r.find(text, cause.pattern) {
+			r.problems.Addf(pos, "%s", cause.problem)
+			break
+		}
 	}
-	if reported {
-		return
-	}
-	line, _ := strconv.Atoi(parts[1])
-	if !report(tabIndent, always("YAML is not indented with tabs; use spaces ("+message+")")) {
+	if r.problems.Len() == before {
+		line, _ := strconv.Atoi(parts[1])
 		r.problems.Addf(token.Position{Filename: r.path, Line: line}, "%s; check the indentation from here on, and quote text that has ': ' or begins with a symbol", message)
 	}
 }

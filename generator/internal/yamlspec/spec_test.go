@@ -82,21 +82,23 @@ func TestWaysOfSavingGiveTheSameResult(t *testing.T) {
 }
 
 var refusals = map[string]string{
-	"":                                 "1:1: the spec is empty",
-	"- a\n":                            "1:1: this spec is not a mapping",
-	"package: p\n":                     "1:1: the spec has no version",
-	"version: 2\nfuture: {}\n":         `1:1: version "2"`,
-	"version: 1\n":                     "has no package",
-	head:                               "declares nothing",
-	head + "---\n" + head:              "4:1: a spec is one YAML document",
-	head + "types:\n\tA: {}\n":         "4:1: YAML is not indented with tabs",
-	head + "# caf\xe9\n":               "3:6: this is not text in UTF-8",
-	head + "types: {A: {doc: a: b}}\n": "quote text that has ': '",
-	head + "types: &a {A: *a}\n":       "3:15: the alias *a is inside its own anchor",
-	head + "types: {<<: {}, [a]: b}\n": "3:17: this key in types is not a name",
-	head + "types: {<<: [1]}\n":        "what << merges is not a mapping",
-	head + "types: {A: {enum: a}}\n":   "enum is not a list",
-	head + "x: " + strings.Repeat("[", 20_000):                                                                "max depth",
+	"```yaml\n" + head + "```\n":               "1:1: this is a Markdown fence",
+	"version:\u00a01\npackage: p\n":            "1:9: this is a no-break space",
+	"":                                         "1:1: the spec is empty",
+	"- a\n":                                    "1:1: this spec is not a mapping",
+	"package: p\n":                             "1:1: the spec has no version",
+	"version: 2\nfuture: {}\n":                 `1:1: version "2"`,
+	"version: 1\n":                             "has no package",
+	head:                                       "declares nothing",
+	head + "---\n" + head:                      "4:1: a spec is one YAML document",
+	head + "types:\n\tA: {}\n":                 "4:1: YAML is not indented with tabs",
+	head + "# caf\xe9\n":                       "3:6: this is not text in UTF-8",
+	head + "types: {A: {doc: a: b}}\n":         "quote text that has ': '",
+	head + "types: &a {A: *a}\n":               "3:15: the alias *a is inside its own anchor",
+	head + "types: {<<: {}, [a]: b}\n":         "3:17: this key in types is not a name",
+	head + "types: {<<: [1]}\n":                "what << merges is not a mapping",
+	head + "types: {A: {enum: a}}\n":           "enum is not a list",
+	head + "x: " + strings.Repeat("[", 20_000): "max depth",
 	head + "types: {A: {fields: {b: B}}, B: {fields: {a: A}}}\n":                                              "A contains itself",
 	head + "types: {A: {fields: {नमस्ते: int}}}\n":                                                            "combining marks",
 	head + "types: {A: {fields: {a: map[string]int}}}\n":                                                      "write map<int>",
@@ -201,4 +203,18 @@ func checkCode(t *testing.T, code []byte) {
 		}
 	}}
 	_, _ = config.Check("p", fset, []*ast.File{file}, nil)
+}
+
+func TestTheManualsSpecIsAccepted(t *testing.T) {
+	page, err := os.ReadFile("../../../docs/yaml.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, rest, _ := strings.Cut(string(page), "```yaml")
+	spec, _, _ := strings.Cut(rest, "```")
+	code, _, err := generate(spec)
+	if err != nil {
+		t.Fatal(err)
+	}
+	checkCode(t, code)
 }

@@ -40,6 +40,7 @@ type Shadows interface {
 	Types(_ stdctx.Context, impl impl, store store, scope scope, opts opts, server server) (req req, res res, err error)
 	Builtins(nil stdctx.Context, string string, error int, true any) error
 	Imports(ctx stdctx.Context, money money.Amount, other other.Amount, time stdtime.Duration, a htmltemplate.HTML, b template.Name, c ours.Shelf) (Dot, error)
+	Shelf(ctx stdctx.Context, n int) (ours.Shelf, error)
 	Unnamed(stdctx.Context, int, string) (int, string, error)
 	Blank(_ stdctx.Context, _ int, arg1 string, _ bool) (_ int, result1 string, _ error)
 	Größe(ctx stdctx.Context, größe int, 名前 string, a, A, _a int) error

@@ -100,6 +100,19 @@ var shadowsImports = &idem2.Method[shadowsImportsArgs, dotted.Dot]{
 	Retry:   retry2.Policy{Backoff: 1 * time2.Millisecond},
 }
 
+// shadowsShelfArgs carries the arguments of Shadows.Shelf.
+type shadowsShelfArgs struct {
+	N int `json:"n"`
+}
+
+// shadowsShelf declares Shadows.Shelf to the client and the server.
+var shadowsShelf = &idem2.Method[shadowsShelfArgs, store2.Shelf]{
+	Service: "Shadows",
+	Name:    "Shelf",
+	Dedupe:  idem2.Dedupe{Mode: idem2.ModeTx},
+	Retry:   retry2.Policy{Backoff: 1 * time2.Millisecond},
+}
+
 // shadowsUnnamedArgs carries the arguments of Shadows.Unnamed.
 type shadowsUnnamedArgs struct {
 	Arg1 int    `json:"arg1"`
@@ -248,6 +261,23 @@ func (c *ShadowsClient) ResolveImports(ctx context2.Context, key string, opts ..
 	return shadowsImports.Resolve(ctx, c.client, key, opts...)
 }
 
+// Shelf implements [Shadows].
+func (c *ShadowsClient) Shelf(ctx context2.Context, n int) (store2.Shelf, error) {
+	return shadowsShelf.Call(ctx, c.client, shadowsShelfArgs{N: n})
+}
+
+// LookupShelf returns the recorded answer of the Shelf call with this key.
+// It only reads: without an answer, the outcome stays unknown.
+func (c *ShadowsClient) LookupShelf(ctx context2.Context, key string) (store2.Shelf, error) {
+	return shadowsShelf.Lookup(ctx, c.client, key)
+}
+
+// ResolveShelf settles the Shelf call with this key.
+// It returns the answer, or sees to it that a call which has not run never will.
+func (c *ShadowsClient) ResolveShelf(ctx context2.Context, key string, opts ...idem2.ResolveOption) (store2.Shelf, error) {
+	return shadowsShelf.Resolve(ctx, c.client, key, opts...)
+}
+
 // Unnamed implements [Shadows].
 func (c *ShadowsClient) Unnamed(ctx context2.Context, arg1 int, arg2 string) (int, string, error) {
 	res, err := shadowsUnnamed.Call(ctx, c.client, shadowsUnnamedArgs{Arg1: arg1, Arg2: arg2})
@@ -315,9 +345,9 @@ type ShadowsServer struct {
 
 var _ Shadows = (*ShadowsServer)(nil)
 
-// NewShadowsServer wraps impl2. Records are kept in store2, and scope2 says whose call each is.
-func NewShadowsServer(impl2 Shadows, store2 idem2.Store, scope2 idem2.Scope, opts2 ...idem2.ServerOption) (*ShadowsServer, error) {
-	server, err := idem2.NewServer(store2, scope2, []idem2.Handler{
+// NewShadowsServer wraps impl2. Records are kept in store3, and scope2 says whose call each is.
+func NewShadowsServer(impl2 Shadows, store3 idem2.Store, scope2 idem2.Scope, opts2 ...idem2.ServerOption) (*ShadowsServer, error) {
+	server, err := idem2.NewServer(store3, scope2, []idem2.Handler{
 		shadowsLocals2.Handler(func(ctx context2.Context, req shadowsLocals2Args) (res shadowsLocals2Results, err error) {
 			res.Req, res.Key, err = impl2.Locals(ctx, req.Ctx, req.S, req.Res, req.Err, req.ShadowsLocals2, req.ShadowsLocals2Args)
 			return res, err
@@ -331,6 +361,9 @@ func NewShadowsServer(impl2 Shadows, store2 idem2.Store, scope2 idem2.Scope, opt
 		}),
 		shadowsImports.Handler(func(ctx context2.Context, req shadowsImportsArgs) (dotted.Dot, error) {
 			return impl2.Imports(ctx, req.Money, req.Other, req.Time, req.A, req.B, req.C)
+		}),
+		shadowsShelf.Handler(func(ctx context2.Context, req shadowsShelfArgs) (store2.Shelf, error) {
+			return impl2.Shelf(ctx, req.N)
 		}),
 		shadowsUnnamed.Handler(func(ctx context2.Context, req shadowsUnnamedArgs) (res shadowsUnnamedResults, err error) {
 			res.Result1, res.Result2, err = impl2.Unnamed(ctx, req.Arg1, req.Arg2)
@@ -428,6 +461,23 @@ func (s *ShadowsServer) LookupImports(ctx context2.Context, key string) (dotted.
 // It returns the answer, or sees to it that a call which has not run never will.
 func (s *ShadowsServer) ResolveImports(ctx context2.Context, key string, opts ...idem2.ResolveOption) (dotted.Dot, error) {
 	return shadowsImports.Resolve(ctx, s.server, key, opts...)
+}
+
+// Shelf implements [Shadows].
+func (s *ShadowsServer) Shelf(ctx context2.Context, n int) (store2.Shelf, error) {
+	return shadowsShelf.Call(ctx, s.server, shadowsShelfArgs{N: n})
+}
+
+// LookupShelf returns the recorded answer of the Shelf call with this key.
+// It only reads: without an answer, the outcome stays unknown.
+func (s *ShadowsServer) LookupShelf(ctx context2.Context, key string) (store2.Shelf, error) {
+	return shadowsShelf.Lookup(ctx, s.server, key)
+}
+
+// ResolveShelf settles the Shelf call with this key.
+// It returns the answer, or sees to it that a call which has not run never will.
+func (s *ShadowsServer) ResolveShelf(ctx context2.Context, key string, opts ...idem2.ResolveOption) (store2.Shelf, error) {
+	return shadowsShelf.Resolve(ctx, s.server, key, opts...)
 }
 
 // Unnamed implements [Shadows].
@@ -539,9 +589,9 @@ type 口座Server struct {
 
 var _ 口座 = (*口座Server)(nil)
 
-// new口座Server wraps impl2. Records are kept in store2, and scope2 says whose call each is.
-func new口座Server(impl2 口座, store2 idem2.Store, scope2 idem2.Scope, opts2 ...idem2.ServerOption) (*口座Server, error) {
-	server, err := idem2.NewServer(store2, scope2, []idem2.Handler{
+// new口座Server wraps impl2. Records are kept in store3, and scope2 says whose call each is.
+func new口座Server(impl2 口座, store3 idem2.Store, scope2 idem2.Scope, opts2 ...idem2.ServerOption) (*口座Server, error) {
+	server, err := idem2.NewServer(store3, scope2, []idem2.Handler{
 		口座入金.Handler(func(ctx context2.Context, req 口座入金Args) (int, error) {
 			return impl2.入金(ctx, req.X金額)
 		}),
