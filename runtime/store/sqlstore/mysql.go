@@ -30,6 +30,7 @@ var mysqlDialect = records.Dialect{
 	Now:      `UTC_TIMESTAMP(6)`,
 	FromNow:  `UTC_TIMESTAMP(6) + INTERVAL CAST(%s AS SIGNED) MICROSECOND`,
 	Micros:   `TIMESTAMPDIFF(MICROSECOND, '1970-01-01', %s)`,
+	InWindow: `FROM DUAL WHERE TIMESTAMPDIFF(MICROSECOND, TIMESTAMP '1970-01-01 00:00:00', UTC_TIMESTAMP(6)) BETWEEN $10 AND $11`,
 	OnUpdate: `, revision = revision + 1`,
 	// A plain DELETE would wait for any running call whose row its scan touches.
 	Purge: `DELETE idem_records FROM (
@@ -85,7 +86,7 @@ func newMySQL(ctx context.Context, s *Store) (engine, error) {
 		return nil, fmt.Errorf("sqlstore: read MySQL's wait_timeout: %w", err)
 	}
 	e.compose()
-	s.table.Held = e.held
+	s.table.Held, s.pool.deaf = e.held, true
 	return e, nil
 }
 

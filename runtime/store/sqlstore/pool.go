@@ -16,6 +16,7 @@ import (
 type pool struct {
 	db       *sql.DB
 	numbered bool         // the driver takes $1 and not ?
+	deaf     bool         // the driver's Commit and Rollback ignore the transaction's context
 	writers  *writerQueue // nil unless the database has one writer at a time
 	prepared sync.Map     // SQL as written → *statement
 }

@@ -17,11 +17,12 @@ const sqliteNow = `CAST(round((julianday() - 2440587.5) * 86400000) AS INTEGER) 
 
 // Drivers have their own error types, but all pass on SQLite's text.
 var sqliteDialect = records.Dialect{
-	Name:    "sqlite",
-	Quote:   `"`,
-	Now:     sqliteNow,
-	FromNow: sqliteNow + ` + 1000 + %s`,
-	Micros:  `%s`,
+	Name:     "sqlite",
+	Quote:    `"`,
+	Now:      sqliteNow,
+	FromNow:  sqliteNow + ` + 1000 + %s`,
+	Micros:   `%s`,
+	InWindow: `WHERE ` + sqliteNow + ` BETWEEN $10 AND $11`,
 	Purge: `DELETE FROM idem_records WHERE rowid IN (
 		SELECT rowid FROM idem_records WHERE expires <= ` + sqliteNow + ` ORDER BY expires LIMIT $1)`,
 	Retryable: func(err error) bool { return strings.Contains(err.Error(), "database is locked") },
@@ -67,10 +68,11 @@ func (e sqlite) ready(ctx context.Context) error {
 }
 
 func (e sqlite) insert(ctx context.Context, claim idem.Claim) (idem.Record, error) {
-	if record, err := e.pool.writers.shortcut(ctx, e.table, claim.ID); err != nil || record.State != idem.StateAbsent {
+	if record, err := e.pool.writers.enterFor(ctx, e.table, claim.ID, false); err != nil || record.State != idem.StateAbsent {
 		return record, err
 	}
-	return records.WriteClaim(ctx, e.pool, claim, e.insertSQL, records.ClaimArgs(claim))
+	defer e.pool.writers.leave()
+	return records.WriteClaim(ctx, session{e.pool, e.pool.db}, claim, e.insertSQL, records.ClaimArgs(claim))
 }
 
 func (e sqlite) claim(ctx context.Context, t *transaction) (bool, error) {
@@ -78,7 +80,8 @@ func (e sqlite) claim(ctx context.Context, t *transaction) (bool, error) {
 }
 
 func (e sqlite) finish(ctx context.Context, t *transaction, reply []byte) error {
-	if err := t.writeReply(ctx, e.finishSQL, reply); err != nil {
+	// The writer waits for nobody, and drivers pay a goroutine to watch a context.
+	if err := t.writeReply(context.WithoutCancel(ctx), e.finishSQL, reply); err != nil {
 		return err
 	}
 	return e.restore(ctx, t)

@@ -45,7 +45,7 @@ type transaction struct {
 
 // begin tries once to write a claim in a new transaction, as [records.Table.Begin] asks.
 func (s *Store) begin(ctx context.Context, claim idem.Claim) (idem.Tx, idem.Record, error) {
-	if record, err := s.pool.writers.hold(ctx, s.table, claim.ID); err != nil || record.State != idem.StateAbsent {
+	if record, err := s.pool.writers.enterFor(ctx, s.table, claim.ID, true); err != nil || record.State != idem.StateAbsent {
 		return nil, record, err
 	}
 	t := &transaction{store: s, claim: claim}
@@ -55,7 +55,7 @@ func (s *Store) begin(ctx context.Context, claim idem.Claim) (idem.Tx, idem.Reco
 	}
 	if claimed, err := s.engine.claim(ctx, t); !claimed {
 		// Only outside this transaction is the winner's row sure to be visible.
-		return nil, idem.Record{}, cmp.Or(err, t.rollback(ctx))
+		return nil, idem.Record{}, cmp.Or(err, t.conclude(ctx, t.rollback))
 	}
 	return t, records.Written(claim), nil
 }
@@ -126,29 +126,31 @@ func (t *transaction) record(ctx context.Context, commit idem.Commit) (err error
 func (t *transaction) Rollback(ctx context.Context) error {
 	ctx, cancel := t.store.table.Detach(ctx)
 	defer cancel()
-	return t.rollback(ctx)
+	t.interrupt()
+	// A statement on the raw transaction cannot be interrupted, and may keep this waiting.
+	return within(ctx, func() error { return t.conclude(ctx, t.rollback) })
 }
 
-func (t *transaction) rollback(ctx context.Context) error {
-	t.interrupt()
-	return t.conclude(ctx, func() error {
-		t.abort(nil)
-		return nil
-	})
+func (t *transaction) rollback() error {
+	t.abort(nil)
+	return nil
 }
 
 // conclude runs the transaction's last step, and abandons it if ctx ends first.
 func (t *transaction) conclude(ctx context.Context, step func() error) error {
-	err := within(ctx, func() error {
+	locked := func() error {
+		defer context.AfterFunc(ctx, func() {
+			t.interrupt()
+			t.kill()
+		})()
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		return step()
-	})
-	if ctx.Err() != nil {
-		t.interrupt()
-		t.kill()
 	}
-	return err
+	if t.store.pool.deaf {
+		return within(ctx, locked)
+	}
+	return locked()
 }
 
 // Conflicted implements [idem.Tx].

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/idemgen/idemgen/runtime/idem"
 	"github.com/idemgen/idemgen/runtime/store/internal/records"
@@ -47,8 +48,12 @@ func (q *writerQueue) enter(ctx context.Context) error {
 	case q.turn <- struct{}{}:
 		return nil
 	case <-ctx.Done():
-		return fmt.Errorf("sqlstore: wait for SQLite's one writer: %w", ctx.Err())
+		return errNoTurn(ctx)
 	}
+}
+
+func errNoTurn(ctx context.Context) error {
+	return fmt.Errorf("sqlstore: wait for SQLite's one writer: %w", ctx.Err())
 }
 
 func (q *writerQueue) leave() {
@@ -58,45 +63,53 @@ func (q *writerQueue) leave() {
 }
 
 func (q *writerQueue) holds(table *records.Table, id idem.RecordID) bool {
-	_, held := q.held.Load(heldIn(table, id))
-	return held
+	return !q.isFree(heldIn(table, id), false)
 }
 
-// shortcut returns the record or the holder that an insert would meet, if the
-// insert would have to wait to learn that. Readers do not wait.
-func (q *writerQueue) shortcut(ctx context.Context, table *records.Table, id idem.RecordID) (idem.Record, error) {
-	if len(q.turn) == 0 {
-		return idem.Record{}, nil
+// shortWait is how long a claim waits in the queue before it looks for its
+// record. Readers never wait, but reading first would slow every first call.
+const shortWait = 50 * time.Millisecond
+
+// enterFor takes a turn to insert id, and with hold keeps others from that ID
+// until release. If it returns an error, or the record or holder that the
+// insert would meet, it has taken nothing.
+func (q *writerQueue) enterFor(ctx context.Context, table *records.Table, id idem.RecordID, hold bool) (record idem.Record, err error) {
+	if q == nil {
+		return record, nil
 	}
-	record, err := table.Committed(ctx, id)
-	if record.State == idem.StateAbsent && q.holds(table, id) {
-		record.State = idem.StateHeld
+	for !q.isFree(heldIn(table, id), hold) {
+		if record, err = table.Get(ctx, id); err != nil || record.State != idem.StateAbsent {
+			return record, err
+		}
+	}
+	// The look happens beside the wait, so that the claim keeps its place in the queue.
+	found := make(chan idem.Record, 1)
+	defer time.AfterFunc(shortWait, func() {
+		if record, err := table.Committed(ctx, id); err == nil && record.State != idem.StateAbsent {
+			found <- record
+		}
+	}).Stop()
+	select {
+	case q.turn <- struct{}{}:
+		return idem.Record{}, nil
+	case record = <-found:
+	case <-ctx.Done():
+		err = errNoTurn(ctx)
+	}
+	if hold {
+		q.held.Delete(heldIn(table, id))
 	}
 	return record, err
 }
 
-// hold takes a turn for a transaction on id, until release. If it returns an
-// error or a record that is not absent, it has taken nothing.
-func (q *writerQueue) hold(ctx context.Context, table *records.Table, id idem.RecordID) (idem.Record, error) {
-	if q == nil {
-		return idem.Record{}, nil
+func (q *writerQueue) isFree(id heldID, hold bool) bool {
+	var taken bool
+	if hold {
+		_, taken = q.held.LoadOrStore(id, nil)
+	} else {
+		_, taken = q.held.Load(id)
 	}
-	if record, err := q.shortcut(ctx, table, id); err != nil || record.State != idem.StateAbsent {
-		return record, err
-	}
-	for {
-		if _, taken := q.held.LoadOrStore(heldIn(table, id), nil); !taken {
-			break
-		}
-		if record, err := table.Get(ctx, id); err != nil || record.State != idem.StateAbsent {
-			return record, err
-		}
-	}
-	err := q.enter(ctx)
-	if err != nil {
-		q.held.Delete(heldIn(table, id))
-	}
-	return idem.Record{}, err
+	return !taken
 }
 
 func (q *writerQueue) release(table *records.Table, id idem.RecordID) {

@@ -16,6 +16,8 @@ type Dialect struct {
 	FromNow string // format of the time that is a parameter's microseconds ahead
 	Micros  string // format of a time as microseconds since 1970
 
+	InWindow string // ends a SELECT of no table, which yields a row if the clock is between $10 and $11
+
 	Fresh    string // prefix that makes a statement see every earlier commit
 	OnUpdate string // assignments to add to each update
 
@@ -43,8 +45,7 @@ const (
 // InsertInWindow returns the start of the statement that writes a claim. It
 // ends in a condition, and takes [ClaimArgs].
 func (d Dialect) InsertInWindow() string {
-	return InsertInto + `SELECT $1, $2, $3, $4, $5, $6, $7, ` + d.fromNow("$8") + `, ` + d.fromNow("$9") + `, ` + d.Now +
-		` FROM (SELECT 1) AS one WHERE ` + d.micros(d.Now) + ` BETWEEN $10 AND $11`
+	return InsertInto + `SELECT $1, $2, $3, $4, $5, $6, $7, ` + d.fromNow("$8") + `, ` + d.fromNow("$9") + `, ` + d.Now + ` ` + d.InWindow
 }
 
 // The outer join yields the clock even if there is no record.

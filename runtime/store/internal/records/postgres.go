@@ -14,11 +14,12 @@ import (
 // Postgres is the dialect of PostgreSQL. None of its SQL leaves state in the
 // session, so it works behind a pooler in transaction mode.
 var Postgres = Dialect{
-	Name:    "postgres",
-	Quote:   `"`,
-	Now:     `clock_timestamp()`,
-	FromNow: `clock_timestamp() + CAST(%s AS bigint) * interval '1 microsecond'`,
-	Micros:  `CAST(date_part('epoch', %s) * 1000000 AS bigint)`,
+	Name:     "postgres",
+	Quote:    `"`,
+	Now:      `clock_timestamp()`,
+	FromNow:  `clock_timestamp() + CAST(%s AS float8) * interval '1 microsecond'`,
+	Micros:   `CAST(date_part('epoch', %s) * 1000000 AS bigint)`,
+	InWindow: `WHERE clock_timestamp() BETWEEN $10 AND $11`,
 	Purge: `DELETE FROM idem_records WHERE expires <= now() AND ctid = ANY (ARRAY (
 		SELECT ctid FROM idem_records WHERE expires <= now() ORDER BY expires LIMIT $1 FOR UPDATE SKIP LOCKED))`,
 	MigrationLock: `SELECT pg_advisory_xact_lock(1768187245, 0)`, // "idem" in ASCII
@@ -43,13 +44,14 @@ const PostgresFinish = InsertInto + `VALUES ($1, $2, $3, $4, 0, '', $6, NULL, NU
 	ON CONFLICT (call_key, scope, service, method) DO UPDATE SET reply = excluded.reply
 	RETURNING 1 / CAST(token = $5 AS integer)`
 
-// PostgresClaimArgs returns the arguments of [PostgresClaim].
+// PostgresClaimArgs is [ClaimArgs] for [PostgresClaim].
 func (t *Table) PostgresClaimArgs(claim idem.Claim) []any {
 	var silence any // NULL leaves the server's own setting
 	if claim.Timeout > 0 {
 		silence = strconv.FormatInt(LongestSilence(claim).Milliseconds(), 10)
 	}
-	return append(ClaimArgs(claim), t.LockID(claim.ID), silence)
+	first, last := window(claim) // as times, which the server compares most cheaply
+	return append(writeArgs(claim.Write), time.UnixMicro(first).UTC(), time.UnixMicro(last).UTC(), t.LockID(claim.ID), silence)
 }
 
 // PostgresHeld reports whether a transaction holds an ID. A claim that meets

@@ -3,7 +3,6 @@ package records
 import (
 	"database/sql"
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/idem"
@@ -13,6 +12,7 @@ const (
 	maxIDPart      = 255
 	maxFingerprint = 64
 	maxArgs        = 13
+	endOfTime      = 253_402_300_799_000_000 // the year 9999, in microseconds
 )
 
 // IDArgs returns $1 to $4: key, scope, service and method.
@@ -52,7 +52,7 @@ func writeArgs(write idem.Write) []any {
 }
 
 func window(claim idem.Claim) (first, last int64) {
-	last = math.MaxInt64
+	last = endOfTime
 	if !claim.NotBefore.IsZero() {
 		first = claim.NotBefore.UnixMicro()
 	}
