@@ -42,6 +42,7 @@ type testBank struct {
 	store         *memstore.Store
 	server        *grpc.Server
 	address       string
+	observer      courier
 	runs, effects atomic.Int64
 }
 
@@ -71,7 +72,7 @@ func tenantOf(ctx context.Context) (string, error) {
 func startBank(t *testing.T, methods []idemgrpc.Method, behave behaviour, before ...grpc.UnaryServerInterceptor) *testBank {
 	t.Helper()
 	b := &testBank{behave: behave, store: memstore.New(memstore.WithPurgeInterval(0))}
-	dedupe, err := idemgrpc.NewServer(b.store, tenantOf, methods, idem.WithLogger(slog.New(slog.DiscardHandler)))
+	dedupe, err := idemgrpc.NewServer(b.store, tenantOf, methods, idem.WithObserver(&b.observer), idem.WithLogger(slog.New(slog.DiscardHandler)))
 	check(t, err)
 	b.server = grpc.NewServer(grpc.ChainUnaryInterceptor(append(before, dedupe.Intercept)...))
 	bankpb.RegisterBankServer(b.server, b)
