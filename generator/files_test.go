@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/idemgen/idemgen/generator"
+	"github.com/idemgen/idemgen/testdata/testfile"
 )
 
 const (
@@ -25,24 +26,7 @@ func service(pkg, name string) string {
 	return fmt.Sprintf("package %s\n\nimport \"context\"\n\n//idem:service\ntype %s interface{ Do(context.Context) error }\n\nvar _ = New%[2]sClient\n", pkg, name)
 }
 
-func write(t testing.TB, path, text string) {
-	t.Helper()
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
-		t.Fatal(err)
-	}
-	if err := os.WriteFile(path, []byte(text), 0o666); err != nil {
-		t.Fatal(err)
-	}
-}
-
-func read(t *testing.T, path string) string {
-	t.Helper()
-	text, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(text)
-}
+var write, read = testfile.Write, testfile.Read
 
 func remove(t *testing.T, path string) {
 	t.Helper()

@@ -19,7 +19,7 @@ func printKey(_ context.Context, out console, args []string) error {
 		return err
 	}
 	if len(operands) != 1 {
-		return errors.New("key takes one key; run: idemgen key sf-...")
+		return errors.New("key takes one key; run: idemgen key KEY")
 	}
 	// A key is usually pasted from a header or a log, with its quotes.
 	id, ok := snowflake.ParseKey(strings.Trim(operands[0], "\" \t\r\n"))

@@ -4,32 +4,15 @@ import (
 	"bytes"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/snowflake"
+	"github.com/idemgen/idemgen/testdata/testfile"
 )
 
-func write(t *testing.T, path, text string) {
-	t.Helper()
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
-		t.Fatal(err)
-	}
-	if err := os.WriteFile(path, []byte(text), 0o666); err != nil {
-		t.Fatal(err)
-	}
-}
-
-func read(t *testing.T, path string) string {
-	t.Helper()
-	text, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(text)
-}
+var write, read = testfile.Write, testfile.Read
 
 // expect runs the command in this process, and checks its exit code and that it prints each of want.
 func expect(t *testing.T, args string, code int, want ...string) {

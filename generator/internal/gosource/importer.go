@@ -90,8 +90,8 @@ func (im *importer) readExport(listed *packages.Package) (*types.Package, error)
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close() //nolint:errcheck // only read
-	data, err := gcexportdata.NewReader(bufio.NewReader(file))
+	defer file.Close()                                         //nolint:errcheck // only read
+	data, err := gcexportdata.NewReader(bufio.NewReader(file)) //nolint:staticcheck // before Go 1.28, go list -export gives an archive
 	if err != nil {
 		return nil, fmt.Errorf("reading %s: %w", listed.ExportFile, err)
 	}
