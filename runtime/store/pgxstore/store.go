@@ -31,8 +31,8 @@ var _ idem.TxStore = (*Store)(nil)
 
 // New returns a store on pool, which purges in the background until [Store.Close].
 // It verifies the schema and runs no DDL: see [Migrate].
-func New(ctx context.Context, pool *pgxpool.Pool, options ...Option) (*Store, error) {
-	table, config, err := newTable(pool, options)
+func New(ctx context.Context, pool *pgxpool.Pool, opts ...Option) (*Store, error) {
+	table, config, err := newTable(pool, opts)
 	if err != nil {
 		return nil, err
 	}
@@ -50,16 +50,16 @@ func New(ctx context.Context, pool *pgxpool.Pool, options ...Option) (*Store, er
 
 // Migrate creates the store's tables or brings them up to date. Any number of
 // processes may call it at once.
-func Migrate(ctx context.Context, pool *pgxpool.Pool, options ...Option) error {
-	table, _, err := newTable(pool, options)
+func Migrate(ctx context.Context, pool *pgxpool.Pool, opts ...Option) error {
+	table, _, err := newTable(pool, opts)
 	if err != nil {
 		return err
 	}
 	return table.Migrate(ctx)
 }
 
-func newTable(pool *pgxpool.Pool, options []Option) (*records.Table, records.Config, error) {
-	config, err := records.Configure(options)
+func newTable(pool *pgxpool.Pool, opts []Option) (*records.Table, records.Config, error) {
+	config, err := records.Configure(opts)
 	if err != nil {
 		return nil, config, err
 	}

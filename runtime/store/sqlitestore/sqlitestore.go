@@ -30,8 +30,8 @@ const idleConnections = 16
 // The database is in WAL mode, syncs each commit to disk and enforces foreign
 // keys. Keep the application's own tables in it too: [sqlstore.Store.Pool]
 // returns it. For other settings, open it yourself and use [sqlstore.New].
-func Open(ctx context.Context, path string, options ...sqlstore.Option) (*sqlstore.Store, error) {
-	config, err := records.Configure(options)
+func Open(ctx context.Context, path string, opts ...sqlstore.Option) (*sqlstore.Store, error) {
+	config, err := records.Configure(opts)
 	if err != nil {
 		return nil, err
 	}
@@ -45,10 +45,10 @@ func Open(ctx context.Context, path string, options ...sqlstore.Option) (*sqlsto
 	}
 	db.SetMaxIdleConns(idleConnections)
 
-	options = append(slices.Clip(options), func(config *records.Config) { config.OwnsDB = true })
+	opts = append(slices.Clip(opts), func(config *records.Config) { config.OwnsDB = true })
 	var store *sqlstore.Store
-	if err = sqlstore.Migrate(ctx, db, sqlstore.SQLite, options...); err == nil {
-		store, err = sqlstore.New(ctx, db, sqlstore.SQLite, options...)
+	if err = sqlstore.Migrate(ctx, db, sqlstore.SQLite, opts...); err == nil {
+		store, err = sqlstore.New(ctx, db, sqlstore.SQLite, opts...)
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("sqlitestore: open %q: %w", path, err), db.Close())

@@ -47,8 +47,8 @@ type engine interface {
 	conflict(err error) bool
 }
 
-func connect(ctx context.Context, db *sql.DB, dialect Dialect, options []Option) (*Store, error) {
-	config, err := records.Configure(options)
+func connect(ctx context.Context, db *sql.DB, dialect Dialect, opts []Option) (*Store, error) {
+	config, err := records.Configure(opts)
 	if err != nil {
 		return nil, err
 	}

@@ -30,8 +30,8 @@ var _ idem.TxStore = (*Store)(nil)
 
 // New returns a store on db, which purges in the background until [Store.Close].
 // It verifies the schema and runs no DDL: see [Migrate].
-func New(ctx context.Context, db *sql.DB, dialect Dialect, options ...Option) (*Store, error) {
-	s, err := connect(ctx, db, dialect, options)
+func New(ctx context.Context, db *sql.DB, dialect Dialect, opts ...Option) (*Store, error) {
+	s, err := connect(ctx, db, dialect, opts)
 	if err != nil {
 		return nil, err
 	}
@@ -49,8 +49,8 @@ func New(ctx context.Context, db *sql.DB, dialect Dialect, options ...Option) (*
 
 // Migrate creates the store's tables or brings them up to date, and puts a
 // SQLite database in WAL mode. Any number of processes may call it at once.
-func Migrate(ctx context.Context, db *sql.DB, dialect Dialect, options ...Option) error {
-	s, err := connect(ctx, db, dialect, options)
+func Migrate(ctx context.Context, db *sql.DB, dialect Dialect, opts ...Option) error {
+	s, err := connect(ctx, db, dialect, opts)
 	if err != nil {
 		return err
 	}
