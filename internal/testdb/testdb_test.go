@@ -2,6 +2,7 @@ package testdb
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +12,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 )
 
 func TestRestartKeepsCommittedData(t *testing.T) {
@@ -116,5 +119,34 @@ func TestProxy(t *testing.T) {
 	proxy.Cut()
 	if _, err := read(time.Minute); !errors.Is(err, io.EOF) {
 		t.Fatalf("after a cut, got %v", err)
+	}
+}
+
+func TestNamedServerIsUsedAndLeftClean(t *testing.T) {
+	for _, engine := range []*Engine{Postgres, MariaDB, Redis} {
+		t.Run(engine.String(), func(t *testing.T) {
+			admin, err := engine.shared()
+			Check(t, err)
+			t.Setenv(engine.dsnVariable, admin.DSN)
+			var db Database
+			exists := func() bool { return db.ping(context.Background()) == nil }
+			if engine == Redis {
+				exists = func() bool {
+					return db.withRedis(func(c *redis.Client) error { return c.Get(context.Background(), db.Name+":key").Err() }) == nil
+				}
+			}
+			t.Run("test", func(t *testing.T) {
+				db = New(t, &Engine{driver: engine.driver, dsnVariable: engine.dsnVariable})
+				if engine == Redis {
+					Check(t, db.withRedis(func(c *redis.Client) error { return c.Set(t.Context(), db.Name+":key", 1, 0).Err() }))
+				}
+				if db.Addr != admin.Addr || !exists() {
+					t.Errorf("got no database at %s", admin.Addr)
+				}
+			})
+			if exists() {
+				t.Errorf("%s was left behind", db.Name)
+			}
+		})
 	}
 }

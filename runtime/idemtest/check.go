@@ -92,11 +92,11 @@ type trial struct {
 func (t *trial) run(ctx context.Context) error {
 	service, err := t.NewServer(t.store.withTransactions(), idem.WithLogger(slog.New(slog.NewTextHandler(&t.log, nil))))
 	if err != nil {
-		return fmt.Errorf("NewServer: %w", err)
+		return fmt.Errorf("making the server: %w", err)
 	}
 	t.server = service.IdemServer()
 	if t.before, err = t.Effects(ctx); err != nil {
-		return fmt.Errorf("Effects: %w", err)
+		return fmt.Errorf("counting effects: %w", err)
 	}
 
 	// The whole trial is the client's first attempt, so its retry policy plays no part.
@@ -119,7 +119,7 @@ func (t *trial) run(ctx context.Context) error {
 	case verdict != nil:
 		return verdict
 	case calls != 1:
-		return errors.Join(fmt.Errorf("Call made %d deduplicated calls through its transport, and must make one", calls), err)
+		return errors.Join(fmt.Errorf("the case's Call made %d deduplicated calls through its transport, and must make one", calls), err)
 	case err != nil && answer.Problem == nil:
 		return fmt.Errorf("the server answered with success, but Call failed: %w", err)
 	}
@@ -129,7 +129,7 @@ func (t *trial) run(ctx context.Context) error {
 // drive sends a request into the fault, then twice more, and returns the final answer.
 func (t *trial) drive(ctx context.Context, req idem.Request) (answer idem.Response, _ error) {
 	if t.keys[req.Key] {
-		return answer, fmt.Errorf("Call used the key %q again, and needs a new one each time", req.Key)
+		return answer, fmt.Errorf("the case's Call used the key %q again, and needs a new one each time", req.Key)
 	}
 	t.keys[req.Key] = true
 	send := func(op idem.Op) idem.Response {
@@ -210,7 +210,7 @@ func (t *trial) checkEffects(ctx context.Context, answer idem.Response) error {
 func (t *trial) added(ctx context.Context) (int, error) {
 	now, err := t.Effects(ctx)
 	if err != nil {
-		return 0, fmt.Errorf("Effects: %w", err)
+		return 0, fmt.Errorf("counting effects: %w", err)
 	}
 	return now - t.before, nil
 }

@@ -369,7 +369,8 @@ func scanLetsTheStoreBeUsed(e *env) {
 	const records = 600
 	e.fill(records, time.Hour)
 	for range 10 {
-		for range e.Store.Scan(e.Context(), idem.Filter{}) {
+		for _, err := range e.Store.Scan(e.Context(), idem.Filter{}) {
+			e.must(err)
 			break // must free whatever the scan holds
 		}
 	}
