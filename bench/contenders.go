@@ -14,11 +14,12 @@ import (
 )
 
 const (
-	noDedupe    = "no dedupe"
-	lookUpFirst = "look up, then insert"
-	byHand      = "insert first, by hand"
-	withDBOS    = "DBOS"
-	withIdemgen = "idemgen"
+	noDedupe      = "no dedupe"
+	lookUpFirst   = "look up, then insert"
+	byHand        = "insert first, by hand"
+	withSavepoint = "by hand, with a savepoint"
+	withDBOS      = "DBOS"
+	withIdemgen   = "idemgen"
 )
 
 // A database is what the hand-written contenders need of a driver.
@@ -100,7 +101,7 @@ func newField(db database, s statements) *field {
 		}))
 	}
 	f := &field{statements: s, db: db}
-	f.contenders = []contender{{noDedupe, f.postUnprotected}, {lookUpFirst, f.lookUpThenPost}, {byHand, f.insertThenPost}}
+	f.contenders = []contender{{noDedupe, f.postUnprotected}, {lookUpFirst, f.lookUpThenPost}, {byHand, f.insertFirst(false)}, {withSavepoint, f.insertFirst(true)}}
 	return f
 }
 
@@ -134,9 +135,15 @@ var (
 	tenant       = []byte{}
 )
 
-// insertThenPost has a fingerprint, a stored reply and an expiry. Unlike idemgen
-// it records no failures, and lets a duplicate wait on a connection.
-func (f *field) insertThenPost(ctx context.Context, key string, entry Entry) (receipt Receipt, err error) {
+// insertFirst has a fingerprint, a stored reply and an expiry. Unlike idemgen it
+// lets a duplicate wait on a connection, and without a savepoint it could record no failure.
+func (f *field) insertFirst(savepoint bool) poster {
+	return func(ctx context.Context, key string, entry Entry) (Receipt, error) {
+		return f.insertThenPost(ctx, key, entry, savepoint)
+	}
+}
+
+func (f *field) insertThenPost(ctx context.Context, key string, entry Entry, savepoint bool) (receipt Receipt, err error) {
 	id := []byte(key)
 	err = f.db.inTx(ctx, func(exec executor) error {
 		inserted, err := exec(ctx, f.claim, tenant, id, fingerprintOf(entry), time.Now().Add(24*time.Hour).UTC())
@@ -145,6 +152,11 @@ func (f *field) insertThenPost(ctx context.Context, key string, entry Entry) (re
 		}
 		if inserted == 0 {
 			return errDuplicate
+		}
+		if savepoint {
+			if _, err := exec(ctx, "SAVEPOINT claimed"); err != nil {
+				return err
+			}
 		}
 		if receipt, err = f.work(ctx, exec, entry); err != nil {
 			return err
@@ -163,7 +175,7 @@ func (f *field) lookUpThenPost(ctx context.Context, key string, entry Entry) (Re
 	if receipt, found, err := f.replay(ctx, key, entry); found || err != nil {
 		return receipt, err
 	}
-	return f.insertThenPost(ctx, key, entry)
+	return f.insertThenPost(ctx, key, entry, false)
 }
 
 func (f *field) replay(ctx context.Context, key string, entry Entry) (receipt Receipt, found bool, err error) {

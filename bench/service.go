@@ -64,7 +64,10 @@ func (post poster) calls(retryShare float64) workload {
 			if key == "" || rand.Float64() >= retryShare {
 				key, entry = idem.NewKey(), randomEntry()
 			}
-			if receipt := must(post(background, key, entry)); receipt != receiptFor(entry) {
+			// Drivers work harder for a context that can end, as any request's can.
+			ctx, cancel := context.WithCancel(background)
+			defer cancel()
+			if receipt := must(post(ctx, key, entry)); receipt != receiptFor(entry) {
 				panic("wrong receipt")
 			}
 		}
