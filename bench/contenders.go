@@ -18,6 +18,7 @@ const (
 	lookUpFirst   = "look up, then insert"
 	byHand        = "insert first, by hand"
 	withSavepoint = "by hand, with a savepoint"
+	batchedByHand = "by hand, batched"
 	withDBOS      = "DBOS"
 	withIdemgen   = "idemgen"
 )

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"log/slog"
 	"time"
@@ -47,8 +48,23 @@ func pgxField(d testdb.Database) *field {
 	pool := must(pgxpool.NewWithConfig(background, config))
 	f := newField(pgxDatabase{pool}, postgresStatements)
 	f.closers = append(f.closers, pool.Close)
-	f.contenders = append(f.contenders, contender{withIdemgen, f.throughPgxStore(f.pgxStore())})
+	f.contenders = append(f.contenders, contender{batchedByHand, f.postBatched}, contender{withIdemgen, f.throughPgxStore(f.pgxStore())})
 	return f
+}
+
+// postBatched is the least that inserting first can cost: the two hand-written
+// statements, sent with BEGIN and COMMIT. It serves first calls only, and checks nothing.
+func (f *field) postBatched(ctx context.Context, key string, entry Entry) (Receipt, error) {
+	conn := must(f.pool().Acquire(ctx))
+	defer conn.Release()
+	var begin, commit pgx.Batch
+	begin.Queue("BEGIN")
+	begin.Queue(f.claim, tenant, []byte(key), fingerprintOf(entry), time.Now().Add(24*time.Hour).UTC())
+	check(conn.SendBatch(ctx, &begin).Close())
+	receipt := must(f.work(ctx, pgxExecutor(conn.Exec), entry))
+	commit.Queue(f.finish, must(json.Marshal(receipt)), tenant, []byte(key))
+	commit.Queue("COMMIT")
+	return receipt, conn.SendBatch(ctx, &commit).Close()
 }
 
 func (f *field) pool() *pgxpool.Pool { return f.db.(pgxDatabase).Pool }

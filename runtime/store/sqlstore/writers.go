@@ -3,6 +3,7 @@ package sqlstore
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"sync"
 	"time"
 
@@ -116,5 +117,6 @@ func (q *writerQueue) release(table *records.Table, id idem.RecordID) {
 	if q != nil {
 		q.held.Delete(heldIn(table, id))
 		q.leave()
+		runtime.Gosched() // all writers wait for the next one, so it goes before this caller
 	}
 }
