@@ -261,3 +261,19 @@ func TestBuildConstraintsAreCarriedOver(t *testing.T) {
 		t.Error("the output for one system builds on another", err)
 	}
 }
+
+func TestTagsFromGOFLAGSBringTheirImports(t *testing.T) {
+	t.Setenv("GOFLAGS", "-tags=extra")
+	timed := strings.NewReplacer(`"context"`, `("context"; "time")`, "Context)", "Context, time.Time)").Replace(service("m", "Timed"))
+	config := newModule(t, map[string]string{"bank.go": service("m", "Bank"), "timed.go": "//go:build extra\n\n" + timed})
+	wantChanges(t, config, "bank.idem.go missing", "timed.idem.go missing")
+}
+
+func TestServiceInACgoFile(t *testing.T) {
+	t.Setenv("CGO_ENABLED", "1")
+	config := newModule(t, map[string]string{"bank.go": strings.Replace(service("m", "Bank"), "import", "import \"C\"\nimport", 1)})
+	wantChanges(t, config, "bank.idem.go missing")
+	if got := read(t, config.Dir+"/bank.idem.go"); !strings.Contains(got, "\n\n//go:build cgo\n\npackage m\n") {
+		t.Errorf("the output begins %.150q", got)
+	}
+}

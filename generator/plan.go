@@ -28,6 +28,7 @@ import (
 // A plan holds, in memory, every file that a run should leave behind.
 type plan struct {
 	config   Config
+	loader   *gosource.Loader
 	fset     *token.FileSet
 	problems *diag.List
 	targets  map[string]*target // by folder
@@ -54,7 +55,9 @@ func newPlan(ctx context.Context, config Config) (*plan, error) {
 	if config.Dir, err = filepath.Abs(config.Dir); err != nil {
 		return nil, err
 	}
-	p := &plan{config, token.NewFileSet(), &diag.List{Dir: config.Dir}, map[string]*target{}, map[string]output{}}
+	loader := &gosource.Loader{Dir: config.Dir, Tags: config.Tags}
+	defer loader.Close()
+	p := &plan{config, loader, token.NewFileSet(), &diag.List{Dir: config.Dir}, map[string]*target{}, map[string]output{}}
 	if err := p.findTargets(ctx); err != nil {
 		return nil, err
 	}
@@ -73,7 +76,7 @@ func newPlan(ctx context.Context, config Config) (*plan, error) {
 	}
 	p.render(specJobs)
 
-	reader := gosource.Reader{Dir: config.Dir, Tags: config.Tags, Fset: p.fset, Problems: p.problems, SpecCode: map[string][]*folder.Source{}}
+	reader := gosource.Reader{Loader: loader, Fset: p.fset, Problems: p.problems, SpecCode: map[string][]*folder.Source{}}
 	for _, j := range specJobs {
 		if dir := filepath.Dir(j.file.Source); j.code != nil {
 			reader.SpecCode[dir] = append(reader.SpecCode[dir], folder.NewSource(p.fset, folder.OutputPath(j.file.Source, folder.CodeSuffix), j.code))
@@ -116,7 +119,7 @@ func (p *plan) findTargets(ctx context.Context) error {
 		return nil
 	}
 
-	all, err := gosource.List(ctx, p.config.Dir, p.config.Tags, patterns)
+	all, err := p.loader.List(ctx, patterns)
 	errs := []error{err}
 	for _, listed := range all {
 		// Other errors are either in generated files, which do not count, or are found again with a position.

@@ -8,7 +8,6 @@ import (
 	"go/ast"
 	"go/token"
 	"go/types"
-	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -31,18 +30,9 @@ type importer struct {
 	errors   []types.Error
 }
 
-func (im *importer) load(ctx context.Context, dir string, tags []string, paths map[string]bool) error {
+func (im *importer) load(ctx context.Context, loader *Loader, paths map[string]bool) error {
 	im.listed, im.exported, im.checked = map[string]*packages.Package{}, map[string]*types.Package{}, map[string]*types.Package{}
-	delete(paths, "C")
-	if len(paths) == 0 {
-		return nil
-	}
-	roots, err := packages.Load(&packages.Config{
-		Context:    ctx,
-		Dir:        dir,
-		BuildFlags: buildFlags(tags),
-		Mode:       packages.NeedName | packages.NeedFiles | packages.NeedImports | packages.NeedExportFile,
-	}, slices.Sorted(maps.Keys(paths))...)
+	roots, err := loader.load(ctx, paths)
 	for pkg := range packages.Postorder(roots) {
 		im.listed[pkg.ID] = pkg
 	}

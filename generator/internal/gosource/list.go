@@ -22,20 +22,14 @@ type Listed struct {
 	Error             *struct{ Err string }
 }
 
-func buildFlags(tags []string) []string {
-	if len(tags) == 0 {
-		return nil // an empty -tags would override GOFLAGS
-	}
-	return []string{"-tags=" + strings.Join(tags, ",")}
-}
-
 // List finds the packages that patterns match, without following their imports.
 // Unlike go/packages, it needs one run of the go command for that.
-func List(ctx context.Context, dir string, tags, patterns []string) ([]Listed, error) {
-	args := append([]string{"list", "-e", "-find", "-json=Dir,ImportPath,GoFiles,CgoFiles,InvalidGoFiles,Error"}, buildFlags(tags)...)
+func (l *Loader) List(ctx context.Context, patterns []string) ([]Listed, error) {
+	l.guessImports(ctx, patterns)
+	args := append([]string{"list", "-e", "-find", "-json=Dir,ImportPath,GoFiles,CgoFiles,InvalidGoFiles,Error"}, l.buildFlags()...)
 	cmd := exec.CommandContext(ctx, "go", append(append(args, "--"), patterns...)...) //nolint:gosec // the user's own patterns, after "--"
 	var stderr bytes.Buffer
-	cmd.Dir, cmd.Stderr = dir, &stderr
+	cmd.Dir, cmd.Stderr = l.Dir, &stderr
 	out, err := cmd.Output()
 	if err != nil {
 		return nil, fmt.Errorf("go list: %w\n%s", err, bytes.TrimSpace(stderr.Bytes()))

@@ -41,8 +41,7 @@ func (l Listed) Builds(path string) bool {
 
 // A Reader reads the packages of one run.
 type Reader struct {
-	Dir      string
-	Tags     []string
+	Loader   *Loader
 	Fset     *token.FileSet
 	Problems *diag.List
 	// SpecCode is this run's output for specs, by folder. It stands in for what is on disk.
@@ -71,7 +70,7 @@ func (r *Reader) Read(ctx context.Context, pkgs []*Package) error {
 			}
 		}
 	}
-	if err := r.importer.load(ctx, r.Dir, r.Tags, imports); err != nil {
+	if err := r.importer.load(ctx, r.Loader, imports); err != nil {
 		return err
 	}
 	for _, pkg := range withServices {
