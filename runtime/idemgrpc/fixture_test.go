@@ -72,10 +72,15 @@ func tenantOf(ctx context.Context) (string, error) {
 func startBank(t *testing.T, methods []idemgrpc.Method, behave behaviour, before ...grpc.UnaryServerInterceptor) *testBank {
 	t.Helper()
 	b := &testBank{behave: behave, store: memstore.New(memstore.WithPurgeInterval(0))}
-	dedupe, err := idemgrpc.NewServer(b.store, tenantOf, methods, idem.WithObserver(&b.observer), idem.WithLogger(slog.New(slog.DiscardHandler)))
+	return b.serve(t, b.store, b, methods, before...)
+}
+
+func (b *testBank) serve(t *testing.T, store idem.Store, bank bankpb.BankServer, methods []idemgrpc.Method, before ...grpc.UnaryServerInterceptor) *testBank {
+	t.Helper()
+	dedupe, err := idemgrpc.NewServer(store, tenantOf, methods, idem.WithObserver(&b.observer), idem.WithLogger(slog.New(slog.DiscardHandler)))
 	check(t, err)
 	b.server = grpc.NewServer(grpc.ChainUnaryInterceptor(append(before, dedupe.Intercept)...))
-	bankpb.RegisterBankServer(b.server, b)
+	bankpb.RegisterBankServer(b.server, bank)
 	dedupe.RegisterQueries(b.server)
 
 	listener, err := net.Listen("tcp", "127.0.0.1:0")

@@ -47,6 +47,16 @@ type lostAck struct{ jetstream.Msg }
 
 func (m lostAck) Ack() error { return m.Nak() }
 
+// dayLate is a message that is delivered again a day after it was published.
+type dayLate struct{ jetstream.Msg }
+
+func (m dayLate) Metadata() (*jetstream.MsgMetadata, error) {
+	meta := must(m.Msg.Metadata())
+	meta.NumDelivered++
+	meta.Timestamp = meta.Timestamp.Add(-24 * time.Hour)
+	return meta, nil
+}
+
 func startJetStream(t *testing.T) jetstream.JetStream {
 	broker := must(server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: t.TempDir(), NoSigs: true}))
 	broker.Start()
@@ -77,28 +87,31 @@ func TestConsumer(t *testing.T) {
 	pay := func(cents int, memo string) string {
 		return fmt.Sprintf(`{"from": "alice", "to": "bob", "amount": %d, "memo": %q}`, cents, memo)
 	}
+	loseAck := func(msg jetstream.Msg) jetstream.Msg { return lostAck{msg} }
+	delay := func(msg jetstream.Msg) jetstream.Msg { return dayLate{msg} }
 	for _, step := range []struct {
 		name, id, body string
-		loseAck        bool
+		fault          func(jetstream.Msg) jetstream.Msg // on the first delivery
 		deliveries     int
 		bobHas         int64
 		deadLetter     string
 	}{
-		{"a redelivery has one effect", "a", pay(1, ""), true, 2, 1, ""},
-		{"so has one without an ID", "", pay(10, ""), true, 2, 11, ""},
-		{"and a copy that JetStream has forgotten", "a", pay(1, ""), false, 1, 11, ""},
-		{"an outage is redelivered", "b", pay(100, "flaky"), false, 2, 111, ""},
-		{"a final failure", "c", pay(5000, ""), false, 1, 111, "insufficient_funds"},
-		{"a reused ID", "a", pay(2, ""), false, 1, 111, "key_reused"},
-		{"a malformed message", "d", "nonsense", false, 1, 111, "invalid character"},
+		{"a redelivery has one effect", "a", pay(1, ""), loseAck, 2, 1, ""},
+		{"so has one without an ID", "", pay(10, ""), loseAck, 2, 11, ""},
+		{"and a copy that JetStream has forgotten", "a", pay(1, ""), nil, 1, 11, ""},
+		{"an outage is redelivered", "b", pay(100, "flaky"), nil, 2, 111, ""},
+		{"a final failure", "c", pay(5000, ""), nil, 1, 111, "insufficient_funds"},
+		{"a reused ID", "a", pay(2, ""), nil, 1, 111, "key_reused"},
+		{"a malformed message", "d", "nonsense", nil, 1, 111, "invalid character"},
+		{"a redelivery that may have outlived its record", "e", pay(1, ""), delay, 1, 111, "too old"},
 	} {
 		for must(js.Publish(ctx, "transfers", []byte(step.body), jetstream.WithMsgID(step.id))).Duplicate {
 			time.Sleep(50 * time.Millisecond)
 		}
 		for delivery := range step.deliveries {
 			msg := must(transfers.Next())
-			if step.loseAck && delivery == 0 {
-				msg = lostAck{msg}
+			if step.fault != nil && delivery == 0 {
+				msg = step.fault(msg)
 			}
 			if err := c.Handle(ctx, msg); err != nil {
 				t.Fatalf("%s: %v", step.name, err)
