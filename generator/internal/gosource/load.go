@@ -31,8 +31,8 @@ type guess struct {
 	err    error
 }
 
-// guessImports starts to load what a lone folder seems to import, so that the run that
-// go:generate makes waits for its two go commands at once. A wrong guess only costs time.
+// guessImports starts to load what a lone folder seems to import, so that the two go
+// commands of the usual run overlap. A wrong guess only costs time.
 func (l *Loader) guessImports(ctx context.Context, patterns []string) {
 	if len(patterns) != 1 || !build.IsLocalImport(patterns[0]) {
 		return
