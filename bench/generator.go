@@ -6,7 +6,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
+
+	"github.com/idemgen/idemgen/generator"
 )
 
 // measureGenerator times whole commands, each regenerating over its own earlier output.
@@ -34,21 +35,31 @@ func measureGenerator() {
 			{"100 methods", "10 methods", []string{"idemgen", "./hundred"}},
 			{"1,000 methods", "100 methods", []string{"idemgen", "./thousand"}},
 		}
-		trials, peaks, indexOf := make([]trial, len(cases)), make([]series, len(cases)), map[string]int{}
+		trials, indexOf := make([]trial, len(cases)), map[string]int{}
 		for i, c := range cases {
 			indexOf[c.name] = i
 			trials[i] = func() float64 {
-				return rateOf(1, func() {
-					peaks[i] = append(peaks[i], run(module, filepath.Join(folder, c.command[0]), c.command[1:]...))
-				})
+				return rateOf(1, func() { run(module, filepath.Join(folder, c.command[0]), c.command[1:]...) })
 			}
 		}
 		rates := interleave(trials...)
-		header("Input", "Milliseconds", "Against", "Times as long", "Peak MB")
+		header("Input", "Milliseconds", "Against", "Times as long", "MB allocated")
 		for i, c := range cases {
-			row(c.name, fmt.Sprintf("%.0f", 1e3/rates[i].median()), c.against, rates[indexOf[c.against]].over(rates[i]).String(), peaks[i].rate())
+			allocated := ""
+			if c.command[0] == "idemgen" {
+				allocated = fmt.Sprint(bytesToGenerate(module, c.command[1:]) / 1e6)
+			}
+			row(c.name, fmt.Sprintf("%.0f", 1e3/rates[i].median()), c.against, rates[indexOf[c.against]].over(rates[i]).String(), allocated)
 		}
 	})
+}
+
+// bytesToGenerate runs the generator in this process, because the peak memory
+// that Linux reports for a child is never less than its parent's.
+func bytesToGenerate(folder string, patterns []string) uint64 {
+	before := memory().TotalAlloc
+	must(generator.Generate(background, generator.Config{Dir: folder, Patterns: patterns}))
+	return memory().TotalAlloc - before
 }
 
 func declaration(pkg string, methods int) string {
@@ -65,12 +76,10 @@ func writeFile(path, content string) {
 	check(os.WriteFile(path, []byte(content), 0o644))
 }
 
-// run returns the peak memory, in MB on Linux, of the program or its largest child.
-func run(folder, program string, args ...string) float64 {
+func run(folder, program string, args ...string) {
 	command := exec.Command(program, args...)
 	command.Dir = folder
 	if output, err := command.CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("%s: %v\n%s", command, err, output))
 	}
-	return float64(command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) / 1000
 }

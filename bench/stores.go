@@ -35,17 +35,17 @@ func (f *field) workloads() (names []string, workloads []workload) {
 func (f *field) compare() (shares [][]series) {
 	names, workloads := f.workloads()
 	for _, callers := range callerCounts {
-		var trials []trial
-		for _, work := range workloads {
-			trials = append(trials, throughput(callers, work))
+		trials, meters := make([]trial, len(workloads)), make([]cpuMeter, len(workloads))
+		for i, work := range workloads {
+			trials[i] = meters[i].watch(throughput(callers, work))
 		}
 		rates := interleave(trials...)
-		header("Callers: "+strconv.Itoa(callers), "Calls/s", "Of no dedupe", "idemgen over it")
+		header("Callers: "+strconv.Itoa(callers), "Calls/s", "Of no dedupe", "idemgen over it", "CPU µs: client + server")
 		shares = append(shares, nil)
 		for i, name := range names {
 			share := rates[i].over(rates[f.index(noDedupe)])
 			shares[len(shares)-1] = append(shares[len(shares)-1], share)
-			row(name, rates[i].rate(), share.String(), rates[f.index(withIdemgen)].over(rates[i]).String())
+			row(name, rates[i].rate(), share.String(), rates[f.index(withIdemgen)].over(rates[i]).String(), meters[i].String())
 		}
 	}
 	return shares
