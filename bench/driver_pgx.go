@@ -53,14 +53,22 @@ func pgxField(d testdb.Database) *field {
 }
 
 // postBatched is the least that inserting first can cost: the two hand-written
-// statements, sent with BEGIN and COMMIT. It serves first calls only, and checks nothing.
+// statements, sent with BEGIN and COMMIT.
 func (f *field) postBatched(ctx context.Context, key string, entry Entry) (Receipt, error) {
 	conn := must(f.pool().Acquire(ctx))
 	defer conn.Release()
 	var begin, commit pgx.Batch
 	begin.Queue("BEGIN")
 	begin.Queue(f.claim, tenant, []byte(key), fingerprintOf(entry), time.Now().Add(24*time.Hour).UTC())
-	check(conn.SendBatch(ctx, &begin).Close())
+	results := conn.SendBatch(ctx, &begin)
+	must(results.Exec())
+	inserted := must(results.Exec()).RowsAffected()
+	check(results.Close())
+	if inserted == 0 {
+		must(conn.Exec(ctx, "ROLLBACK"))
+		receipt, _, err := f.replay(ctx, key, entry)
+		return receipt, err
+	}
 	receipt := must(f.work(ctx, pgxExecutor(conn.Exec), entry))
 	commit.Queue(f.finish, must(json.Marshal(receipt)), tenant, []byte(key))
 	commit.Queue("COMMIT")
