@@ -107,9 +107,7 @@ func (a *annotation) add(d directive, problems *diag.List) {
 	}
 	switch d.verb {
 	case "dedupe", "retry":
-		for _, opt := range d.options {
-			a.settings.Set(d.verb, opt, problems)
-		}
+		a.settings.Set(d.verb, d.pos, d.options, problems)
 	case "error":
 		d.options = d.only(problems, "code", "status")
 		a.errors = append(a.errors, d)

@@ -108,7 +108,7 @@ func FuzzDirective(f *testing.F) {
 			}
 		}
 		var a annotation
-		if a.add(d, &problems); (d.verb == "dedupe" || d.verb == "retry") && problems.Len() == 0 && len(a.settings) != len(d.options) {
+		if a.add(d, &problems); (d.verb == "dedupe" || d.verb == "retry") && problems.Len() == 0 && len(a.settings) < len(d.options) {
 			t.Fatal("an option was silently dropped")
 		}
 	})

@@ -60,8 +60,20 @@ func OptionNames(group string) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(optionRules)), func(name string) bool { return optionRules[name].group != group })
 }
 
-// Set checks an option of the group dedupe or retry, and adds it.
-func (s Settings) Set(group string, opt Option, problems *diag.List) {
+// bareDedupe is where Settings note a dedupe without options. It reads as "deduplicate this", but sets no mode.
+const bareDedupe = "dedupe"
+
+// Set checks the options of the dedupe or retry at pos, and adds them.
+func (s Settings) Set(group string, pos token.Position, options []Option, problems *diag.List) {
+	if group == "dedupe" && len(options) == 0 {
+		s[bareDedupe] = Option{Pos: pos}
+	}
+	for _, opt := range options {
+		s.set(group, opt, problems)
+	}
+}
+
+func (s Settings) set(group string, opt Option, problems *diag.List) {
 	rule, known := optionRules[opt.Name]
 	earlier, repeated := s[opt.Name]
 	switch {
@@ -92,6 +104,10 @@ func (s Settings) With(inner Settings) Settings {
 	merged := Settings{}
 	maps.Copy(merged, s)
 	maps.Copy(merged, inner)
+	// A bare dedupe misleads only where mode none comes from further out.
+	if _, explicit := inner["mode"]; explicit || merged.mode() != "none" {
+		delete(merged, bareDedupe)
+	}
 	return merged
 }
 

@@ -121,7 +121,7 @@ func (v *Validator) service(file *File, s *Service) {
 	})
 	for _, m := range s.Methods {
 		v.wireName(wireNames, &m.WireName, m.Decl)
-		v.settings(m)
+		v.settings(file, m)
 		modes[m.Mode()] = true
 		if m.Mode() != "none" {
 			m.Lookup, m.Resolve = prefixed("Lookup", m.Name), prefixed("Resolve", m.Name)
@@ -165,8 +165,15 @@ func routeSegment(name string) (string, error) {
 }
 
 // settings works out the options that apply to m. An inherited option is for those methods that it fits.
-func (v *Validator) settings(m *Method) {
+func (v *Validator) settings(file *File, m *Method) {
 	m.Settings = m.Inherited.With(m.Own)
+	if bare, ok := m.Settings[bareDedupe]; ok {
+		modes := "mode=tx or mode=lease"
+		if file.FromSpec {
+			modes = "mode: tx or mode: lease"
+		}
+		v.Problems.Addf(bare.Pos, "dedupe without options leaves %s in mode none, which is set at %s; write %s", m.Name, v.Problems.Where(m.Settings["mode"].Pos), modes)
+	}
 	mode := m.Mode()
 	for name, opt := range m.Settings {
 		if fits(name, mode) {

@@ -101,12 +101,21 @@ func (r *reader) wireName(o object) model.Option {
 func (r *reader) settings(o object) model.Settings {
 	settings := model.Settings{}
 	for _, group := range []string{"dedupe", "retry"} {
-		for _, e := range r.entries(o[group].value, group) {
+		given, ok := o[group]
+		if !ok {
+			continue
+		}
+		var options []model.Option
+		before := r.problems.Len()
+		for _, e := range r.entries(given.value, group) {
 			// Specs spell fields with underscores, so people spell options that way too.
 			e.name = strings.ReplaceAll(e.name, "_", "-")
 			if opt, ok := r.option(e); ok {
-				settings.Set(group, opt, r.problems)
+				options = append(options, opt)
 			}
+		}
+		if len(options) > 0 || r.problems.Len() == before { // a malformed group is not an empty one
+			settings.Set(group, r.pos(given.key), options, r.problems)
 		}
 	}
 	return settings

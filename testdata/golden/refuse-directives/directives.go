@@ -95,3 +95,30 @@ type Keys interface {
 	//idem:dedupe key=id
 	None(ctx context.Context) error
 }
+
+//idem:dedupe
+type Writer interface {
+	Write(context.Context) error
+	//idem:dedupe mode=none
+	Peek(context.Context) error
+}
+
+//idem:service
+//idem:dedupe mode=none
+type Reads interface {
+	Writer
+	//idem:dedupe
+	Bare(context.Context) error
+	//idem:dedupe
+	//idem:dedupe mode=tx
+	Explicit(context.Context) error
+	//idem:dedupe handler-timeout=1s
+	Quick(context.Context) error
+}
+
+//idem:service
+type Writes interface {
+	Writer
+	//idem:dedupe
+	Bare(context.Context) error
+}

@@ -35,3 +35,15 @@ services:
       Pay: {request: Node, dedupe: {key: userid, isolation: [a]}}
       Read: {dedupe: none}
   Idle: {}
+  Reads:
+    dedupe: {mode: none}
+    methods:
+      Empty: {dedupe: {}}
+      Blank: {dedupe: }
+      Malformed: {dedupe: tx}
+      Absent: {retry: {}}
+  Writes:
+    dedupe: {}
+    methods:
+      Empty: {dedupe: {}}
+      Read: {dedupe: {mode: none}}
