@@ -13,6 +13,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/idemgen/idemgen/generator/internal/diag"
 	"github.com/idemgen/idemgen/generator/internal/folder"
@@ -70,6 +71,9 @@ func (r *Reader) Read(ctx context.Context, pkgs []*Package) error {
 			}
 		}
 	}
+	if len(withServices) > 0 {
+		r.addSpecImports(imports)
+	}
 	if err := r.importer.load(ctx, r.Loader, imports); err != nil {
 		return err
 	}
@@ -80,6 +84,20 @@ func (r *Reader) Read(ctx context.Context, pkgs []*Package) error {
 		r.reportUnused(pkg.index)
 	}
 	return nil
+}
+
+// addSpecImports adds the standard packages that the output of specs imports. Its declarations use them,
+// and go list cannot know that until the output is on disk.
+func (r *Reader) addSpecImports(imports map[string]bool) {
+	for _, sources := range r.SpecCode {
+		for _, file := range parsed(sources) {
+			for _, spec := range file.Imports {
+				if path := importPath(spec); !strings.Contains(path, ".") {
+					imports[path] = true
+				}
+			}
+		}
+	}
 }
 
 func importPath(spec *ast.ImportSpec) string {
