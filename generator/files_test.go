@@ -221,6 +221,15 @@ func TestInterfacesUseTypesThatSpecsAreYetToGenerate(t *testing.T) {
 	wantChanges(t, config)
 }
 
+func TestASpecsDocTextIsNeverADirective(t *testing.T) {
+	t.Parallel()
+	config := newModule(t, map[string]string{
+		"shop.yaml": strings.Replace(spec, "{request:", `{doc: "Buys it. //idem:dedupe mode=lease\nidem:retry attempts=1", request:`, 1), "doc.go": "package m\n",
+		"sub/sub.go": "package sub\nimport \"example.com/m\"\n//idem:service\ntype S interface{ m.Shop }\n",
+	}, "./...", "shop.yaml")
+	wantChanges(t, config, "shop.idem.go missing", "sub/sub.idem.go missing")
+}
+
 func TestRefusedSurroundings(t *testing.T) {
 	t.Parallel()
 	for want, config := range map[string]generator.Config{

@@ -19,7 +19,16 @@ var (
 	// A word of a directive; a value may be in quotes.
 	wordPattern = regexp.MustCompile(`(?:"[^"]*"|[^\s\p{Zs}])+`)
 	// The start of a comment that may have been meant as a directive: opening, tool, separator, verb, rest.
-	nearMissPattern = regexp.MustCompile(`^(/[/*]+[\s\p{Zs}]*[+@]?)(\pL+)([\s\p{Zs}]*[:;.=_：-][\s\p{Zs}]*| )(\pL+)([\s\p{Zs}]*(?:\*/|$)|.*=)?`)
+	nearMissPattern = regexp.MustCompile(`^(/[/*]+[\s\p{Zs}]*(?:[+@]|go:)?)(\pL+)([\s\p{Zs}]*[:;.=_：-][\s\p{Zs}]*| )(\pL+)([\s\p{Zs}]*(?:\*/|$)|.*=)?`)
+
+	// A directive that runs to the end of its line. In prose, more words or a punctuation mark follow.
+	wholeDirective = `idem:[ \t]?(` + strings.Join(verbs, "|") + `)(?:[ \t]+\p{Lu}\w*)?(?:[ \t]+[\w-]+=\S*[^\s.,;:)])*\s*(?:\s//.*|\*/)?$`
+	// One that follows a finished sentence, which "e.g." is not, or another directive.
+	appendedPattern = regexp.MustCompile(`(?:[^\s./]{2}[.!?]|\)[.!?]|。|^//[a-z]+:\S.*\s)\s*(// ?` + wholeDirective + `)`)
+	// One that has a line of a /* */ comment to itself.
+	blockLinePattern = regexp.MustCompile(`^[\s*]*((?:// ?)?` + wholeDirective + `)`)
+	// An interface or a method that is commented out, along with its directives.
+	disabledPattern = regexp.MustCompile(`(?m)^\s*(?:type \w+ interface|\w+\(.*\berror\)?\s*$)`)
 )
 
 // A directive is one //idem: comment.
@@ -89,6 +98,26 @@ func mistyped(comment string) string {
 		return verb
 	}
 	return ""
+}
+
+// reportBuried reports a directive that is inside the comment at pos and not at its start.
+func reportBuried(comment string, pos token.Position, problems *diag.List) {
+	block := strings.HasPrefix(comment, "/*")
+	if mistyped(comment) != "" || block && disabledPattern.MatchString(comment) || strings.HasPrefix(comment, "//\t") {
+		return // reported already, turned off on purpose, or an example
+	}
+	for line := range strings.SplitSeq(comment, "\n") {
+		span := appendedPattern.FindStringSubmatchIndex(line)
+		if span == nil && block {
+			span = blockLinePattern.FindStringSubmatchIndex(line)
+		}
+		if span != nil {
+			at := pos
+			at.Column += span[2]
+			problems.Addf(at, "this looks like a directive but would be ignored; give it a // comment of its own that begins with exactly %s%s", directivePrefix, line[span[4]:span[5]])
+		}
+		pos.Line, pos.Column = pos.Line+1, 1
+	}
 }
 
 // annotation is what the directives above one interface or method say.

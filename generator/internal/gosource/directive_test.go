@@ -39,6 +39,8 @@ var comments = map[string]string{
 	"//idem：dedupe mode=none":      refused,
 	"//\u00a0idem:retry backoff=1": refused,
 	"/*idem:service*/":             refused,
+	"//go:idem:dedupe mode=none":   refused,
+	"// go:idem:service":           refused,
 	"//iden:service":               refused,
 
 	"//":                                  prose,
@@ -82,6 +84,37 @@ func TestParseDirective(t *testing.T) {
 		}
 		if want != prose && !mayHaveDirective([]byte(comment)) {
 			t.Errorf("a file with %q would not be read", comment)
+		}
+	}
+}
+
+func TestBuriedDirectives(t *testing.T) {
+	for comment, want := range map[string]string{
+		"// Do does it. //idem:dedupe mode=lease":              "1:16",
+		"// Do does it. // idem:dedupe mode=lease // a remark": "1:16",
+		"// Bank keeps money. //idem:service":                  "1:22",
+		"// It may fail. //idem:error ErrX status=402":         "1:17",
+		"//nolint:revive //idem:dedupe mode=none":              "1:17",
+		"//idem:dedupe mode=lease //idem:retry attempts=1":     "1:26",
+		"/* Do does it. //idem:dedupe mode=lease */":           "1:16",
+		"/*\nDo does it.\n\tidem:dedupe mode=lease\n*/":        "3:2",
+		"/*\nDo does it.\n//idem:dedupe mode=lease*/":          "3:1",
+		"/**\n * Do does it.\n * idem:retry attempts=1\n */":   "3:4",
+
+		"//idem:dedupe mode=none // unlike //idem:retry, this matters":    "",
+		"// For a read, write //idem:dedupe mode=none":                    "",
+		"// It only reads. //idem:dedupe mode=none says so.":              "",
+		"// It has one. //idem:dedupe mode=none.":                         "",
+		"// Set a mode, e.g. //idem:dedupe mode=none":                     "",
+		"// //idem:dedupe mode=none":                                      "",
+		"//\t// Do does it. //idem:dedupe mode=none":                      "",
+		"/*\nDo has no\nidem:dedupe directive.\n*/":                       "",
+		"/*\n//idem:dedupe mode=none\nOld(ctx context.Context) error\n*/": "",
+	} {
+		var problems diag.List
+		reportBuried(comment, token.Position{Filename: "f.go", Line: 1, Column: 1}, &problems)
+		if err := problems.Err(); (err == nil) != (want == "") || err != nil && !strings.HasPrefix(err.Error(), "f.go:"+want+": ") {
+			t.Errorf("%q: the error is %v, want one at %q", comment, err, want)
 		}
 	}
 }

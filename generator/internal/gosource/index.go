@@ -6,8 +6,10 @@ import (
 	"go/token"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/idemgen/idemgen/generator/internal/diag"
+	"github.com/idemgen/idemgen/generator/internal/folder"
 )
 
 // An index holds the annotations of one package's types and interface methods.
@@ -63,7 +65,11 @@ func directivesIn(fset *token.FileSet, file *ast.File, problems *diag.List) map[
 func newIndex(fset *token.FileSet, files []*ast.File, problems *diag.List) *index {
 	x := &index{types: map[string]*typeNote{}, methods: map[methodID]*methodNote{}}
 	for _, file := range files {
-		r := &fileReader{x, fset, problems, directivesIn(fset, file, problems)}
+		r := &fileReader{index: x, fset: fset, problems: problems}
+		// Our own output has no directives, only a spec's doc text, whatever that looks like.
+		if r.output = ast.IsGenerated(file) && strings.HasSuffix(fset.Position(file.Package).Filename, folder.CodeSuffix); !r.output {
+			r.unclaimed = directivesIn(fset, file, problems)
+		}
 		for _, decl := range file.Decls {
 			if decl, ok := decl.(*ast.GenDecl); ok && decl.Tok == token.TYPE {
 				r.typeDecl(decl)
@@ -91,6 +97,19 @@ type fileReader struct {
 	fset      *token.FileSet
 	problems  *diag.List
 	unclaimed map[*ast.Comment]directive
+	output    bool // the file is one that idemgen wrote
+}
+
+// checkBuried looks for buried directives. Only comments where one could be meant are searched, since others may quote one.
+func (r *fileReader) checkBuried(group *ast.CommentGroup) {
+	if group == nil || r.output {
+		return
+	}
+	for _, comment := range group.List {
+		if strings.Contains(strings.TrimPrefix(comment.Text, directivePrefix), "idem:") {
+			reportBuried(comment.Text, r.fset.Position(comment.Pos()), r.problems)
+		}
+	}
 }
 
 // annotate reads a doc comment, and claims its directives except those with the given verbs.
@@ -99,6 +118,7 @@ func (r *fileReader) annotate(doc *ast.CommentGroup, except ...string) annotatio
 	if doc == nil {
 		return a
 	}
+	r.checkBuried(doc)
 	for _, comment := range doc.List {
 		if d, ok := r.unclaimed[comment]; ok && !slices.Contains(except, d.verb) {
 			delete(r.unclaimed, comment)
@@ -137,6 +157,7 @@ func (r *fileReader) methodsOf(owner *typeNote, expr ast.Expr) {
 			r.methodsOf(owner, field.Type)
 			continue
 		}
+		r.checkBuried(field.Comment)
 		note := &methodNote{r.annotate(field.Doc, "service", "error"), owner, r.fset.Position(field.Pos())}
 		owner.hasDirective = owner.hasDirective || note.first != nil
 		r.methods[idOf(note.pos, field.Names[0].Name)] = note

@@ -122,3 +122,19 @@ type Writes interface {
 	//idem:dedupe
 	Bare(context.Context) error
 }
+
+//idem:service
+type Buried interface {
+	//go:idem:dedupe mode=none
+	Prefixed(context.Context) error
+	// Appended does it. //idem:dedupe mode=lease
+	Appended(context.Context) error
+	/*
+		Block does it.
+		idem:dedupe mode=lease
+	*/
+	Block(context.Context) error
+	Trailing(context.Context) error // It only reads. //idem:dedupe mode=none
+	// Prose would only be retried if it had //idem:dedupe mode=none
+	Prose(context.Context) error
+}
