@@ -239,9 +239,22 @@ func TestRefusedSurroundings(t *testing.T) {
 		"could not import example.com/": newModule(t, map[string]string{"health.go": strings.ReplaceAll(embeds, "com/dep", "com/m/dep")}),
 		"absent.yaml:1:1":               newModule(t, nil, "absent.yaml"),
 		"name a package":                newModule(t, nil, "./absent"),
-		"name its package":              newModule(t, nil, "bank.go"),
 	} {
 		wantError(t, config, want)
+	}
+}
+
+func TestAGoFileIsRefusedWithThePatternOfItsPackage(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	for file, want := range map[string]string{
+		"bank.go": ".", "./bank.go": ".", "y/bank.go": "./y", "./y/bank.go": "./y", ".y/bank.go": "./.y",
+		"../bank.go": "..", "../y/bank.go": "../y", filepath.Join(dir, "bank.go"): filepath.ToSlash(dir),
+	} {
+		_, err := generator.Generate(t.Context(), generator.Config{Dir: dir, Patterns: []string{file}})
+		if err == nil || !strings.HasSuffix(err.Error(), "name its package, such as "+want) {
+			t.Errorf("%s: the error is %v, want the pattern %s", file, err, want)
+		}
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"go/build"
 	"go/token"
 	"maps"
 	"os"
@@ -96,7 +97,7 @@ func (p *plan) findTargets(ctx context.Context) error {
 	var patterns []string
 	for _, pattern := range p.config.Patterns {
 		if strings.HasSuffix(pattern, ".go") {
-			return fmt.Errorf("%s is a Go file; name its package, such as ./%s", pattern, strings.TrimPrefix(filepath.ToSlash(filepath.Dir(pattern)), "."))
+			return fmt.Errorf("%s is a Go file; name its package, such as %s", pattern, packagePattern(pattern))
 		}
 		if !folder.IsSpec(pattern) {
 			patterns = append(patterns, pattern)
@@ -134,6 +135,15 @@ func (p *plan) findTargets(ctx context.Context) error {
 		t.pkg = &gosource.Package{Listed: listed, Folder: t.Folder, Names: func() *model.Names { return p.validator(t).Names }}
 	}
 	return errors.Join(errs...)
+}
+
+// packagePattern returns the pattern that matches the package of a Go file.
+func packagePattern(file string) string {
+	dir := filepath.ToSlash(filepath.Dir(file))
+	if filepath.IsAbs(file) || build.IsLocalImport(dir) {
+		return dir
+	}
+	return "./" + dir
 }
 
 func (p *plan) target(dir string) (*target, error) {
