@@ -129,23 +129,37 @@ func (g *guard) Begin(ctx context.Context) (pgx.Tx, error) {
 
 func (g *guard) Commit(ctx context.Context) error {
 	if g.savepoint != "" {
-		return g.close(ctx, "RELEASE ")
+		err := g.onSavepoint(ctx, "RELEASE ")
+		if err != nil {
+			_ = g.Rollback(ctx) // err says more
+		}
+		g.closed = true
+		return err
 	}
 	g.endCall(ctx, errCommitRefused)
 	return errCommitRefused
 }
 
 func (g *guard) Rollback(ctx context.Context) error {
-	if g.savepoint != "" {
-		return g.close(ctx, "ROLLBACK TO ")
+	if g.savepoint == "" {
+		g.endCall(ctx, errEndedByHandler)
+		return nil
 	}
-	g.endCall(ctx, errEndedByHandler)
-	return nil
+	if g.closed {
+		return pgx.ErrTxClosed
+	}
+	// Callers defer this and ignore its error, so the writes must go whatever happens.
+	ctx, cancel := g.t.store.table.Detach(ctx)
+	defer cancel()
+	err := g.onSavepoint(ctx, "ROLLBACK TO ")
+	if g.closed = true; err != nil {
+		g.endCall(ctx, err)
+	}
+	return err
 }
 
-func (g *guard) close(ctx context.Context, verb string) error {
+func (g *guard) onSavepoint(ctx context.Context, verb string) error {
 	_, err := guarded(g, true, func() (pgconn.CommandTag, error) { return g.t.raw.Exec(ctx, verb+g.savepoint) })
-	g.closed = true
 	return err
 }
 

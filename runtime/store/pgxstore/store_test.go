@@ -158,6 +158,45 @@ func TestBeginMarksASavepoint(t *testing.T) {
 	f.Want("k", idem.StateAnswered, 1)
 }
 
+func TestASavepointThatIsNotReleasedLeavesNoWrites(t *testing.T) {
+	f := open(t)
+	begin := func(key string) (idem.Tx, context.Context, pgx.Tx) {
+		tx, ctx := f.Hold(sqltest.Claim(key))
+		nested, err := f.Pgx().DB(ctx).Begin(ctx)
+		must(t, err)
+		must(t, f.Write(ctx, key))
+		return tx, ctx, nested
+	}
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	for key, end := range map[string]func(pgx.Tx, context.Context) error{"Commit": pgx.Tx.Commit, "Rollback": pgx.Tx.Rollback} {
+		tx, ctx, nested := begin(key)
+		if err := end(nested, ended); (err != nil) != (key == "Commit") {
+			t.Errorf("%s with an ended context gave %v", key, err)
+		}
+		must(t, tx.Commit(ctx, sqltest.Reply))
+		f.Want(key, idem.StateAnswered, 0)
+	}
+
+	tx, ctx, nested := begin("busy")
+	rows, err := nested.Query(ctx, "SELECT 1")
+	must(t, err)
+	if nested.Rollback(ctx) == nil {
+		t.Error("Rollback succeeded beside open rows")
+	}
+	rows.Close()
+	f.WantEnded(ctx, tx, "busy")
+	f.Want("busy", idem.StateAbsent, 0)
+}
+
+func TestAQualifiedTableSurvivesAHandlersSearchPath(t *testing.T) {
+	f := sqltest.PGX.Open(t, sqltest.Options{Table: "public.idem_records"})
+	tx, ctx := f.Hold(sqltest.Claim("k"))
+	must(t, f.Exec(ctx, "SET LOCAL search_path = tenant"))
+	must(t, tx.Commit(ctx, sqltest.Reply))
+	f.Want("k", idem.StateAnswered, 0)
+}
+
 func TestHandlerCannotCommitThroughTx(t *testing.T) {
 	f := open(t)
 	if f.Pgx().Tx(t.Context()) != nil || f.Pgx().DB(t.Context()) != pgxstore.DB(f.Pgx().Pool()) {

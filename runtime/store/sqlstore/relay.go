@@ -32,8 +32,14 @@ func (relay) Close() error                                   { return nil }
 func (relay) Begin() (driver.Tx, error)                      { return nil, errNoContext }
 func (relay) Prepare(string) (driver.Stmt, error)            { return nil, errNoContext }
 
-// CheckNamedValue leaves arguments for the real driver to convert.
-func (relay) CheckNamedValue(*driver.NamedValue) error { return nil }
+// CheckNamedValue leaves arguments for the real driver to convert. It tries a
+// Valuer first, since after a panic in its query a [sql.Tx] can never end.
+func (relay) CheckNamedValue(arg *driver.NamedValue) error {
+	if valuer, ok := arg.Value.(driver.Valuer); ok {
+		_, _ = driver.DefaultParameterConverter.ConvertValue(valuer)
+	}
+	return nil
+}
 
 func (r relay) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
 	return r.t.query(ctx, query, func(ctx context.Context) (*sql.Rows, error) {

@@ -3,6 +3,7 @@ package sqlstore_test
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"reflect"
@@ -78,6 +79,35 @@ func TestNothingCommitsAfterAnIgnoredFatalError(t *testing.T) {
 			}
 			f.WantEnded(ctx, tx, key)
 			f.Want(key, idem.StateAbsent, 0)
+		}
+	})
+}
+
+type nilDereference struct{ cents *int64 }
+
+func (n nilDereference) Value() (driver.Value, error) { return *n.cents, nil }
+
+func TestAnArgumentThatPanicsLetsTheTransactionEnd(t *testing.T) {
+	sqltest.Each(t, allKinds(), func(t *testing.T, kind sqltest.Kind) {
+		f := kind.Open(t, sqltest.Options{})
+		tx, ctx := f.Hold(sqltest.Claim("k"))
+		db, query := f.SQL().DB(ctx), f.Param("SELECT id FROM accounts WHERE balance < ?")
+		stmt, err := db.PrepareContext(ctx, query)
+		must(t, err)
+		for name, run := range map[string]func() error{
+			"Exec":     func() error { return f.Exec(ctx, query, nilDereference{}) },
+			"Query":    func() error { return drain(db.QueryContext(ctx, query, nilDereference{})) },
+			"Prepared": func() error { return drain(stmt.QueryContext(ctx, nilDereference{})) },
+		} {
+			func() {
+				defer func() { _ = recover() }()
+				t.Errorf("%s returned %v without the panic", name, run())
+			}()
+		}
+		must(t, tx.Rollback(ctx))
+		f.Want("k", idem.StateAbsent, 0)
+		if n := f.SQL().Pool().Stats().InUse; n != 0 {
+			t.Errorf("%d connections are still in use", n)
 		}
 	})
 }
