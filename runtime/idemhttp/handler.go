@@ -66,7 +66,9 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (h *handler) readRequest(w http.ResponseWriter, r *http.Request) (idem.Request, error) {
 	// The deadline comes first: net/http reads the rest of a refused body too.
-	if server, ok := r.Context().Value(http.ServerContextKey).(*http.Server); ok && server.ReadTimeout <= 0 && r.ContentLength != 0 {
+	server, ok := r.Context().Value(http.ServerContextKey).(*http.Server)
+	timed := ok && server.ReadTimeout <= 0 && r.ContentLength != 0
+	if timed {
 		// Middleware may hide the connection, and then the server's limits are all there is.
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(h.bodyTimeout))
 	}
@@ -83,6 +85,10 @@ func (h *handler) readRequest(w http.ResponseWriter, r *http.Request) (idem.Requ
 	body, err := h.readBody(w, r)
 	if err != nil {
 		return req, err
+	}
+	if timed {
+		// If middleware had read the body, net/http won't clear this, and would cancel every later request on the connection.
+		_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
 	}
 	req.Header = r.Header
 	if req.Op == idem.OpCall {

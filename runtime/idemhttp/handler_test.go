@@ -1,12 +1,14 @@
 package idemhttp_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/idemgen/idemgen/runtime/idem"
 	"github.com/idemgen/idemgen/runtime/idemhttp"
@@ -130,5 +132,23 @@ func TestMountsOnAMuxBehindAPrefix(t *testing.T) {
 		if got, err := callEcho(t.Context(), url+prefix, "hi"); got != "hi" || err != nil {
 			t.Errorf("%q: got %q, %v", prefix, got, err)
 		}
+	}
+}
+
+func TestTheBodyTimeoutEndsWithABodyThatMiddlewareHasRead(t *testing.T) {
+	const timeout = 100 * time.Millisecond
+	handler := idemhttp.NewHandler(newService(t), idemhttp.WithBodyTimeout(timeout))
+	url := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		signed, _ := io.ReadAll(r.Body)
+		r.Body = io.NopCloser(bytes.NewReader(signed))
+		handler.ServeHTTP(w, r)
+		select {
+		case <-r.Context().Done():
+			t.Error("the connection's context was cancelled")
+		case <-time.After(3 * timeout):
+		}
+	}))
+	if _, err := callEcho(t.Context(), url, "hi"); err != nil {
+		t.Error(err)
 	}
 }
