@@ -56,9 +56,11 @@ func (s *Server) Intercept(ctx context.Context, req any, info *grpc.UnaryServerI
 	call := &serverCall{handler: handler}
 	response := s.serve(context.WithValue(ctx, serverCallKey{}, call), m, message, idem.Request{Op: idem.OpCall, Body: body})
 
-	// Existing callers rely on the errors of reads, and on any status that a handler chose.
+	// Existing callers rely on the errors of reads, and on any status that a handler
+	// chose. But they take a final one for the truth, so that must come from a record.
 	transient := call.err != nil && response.Problem != nil && response.Problem.Is(idem.ErrInternal)
-	if transient && (m.Dedupe.Mode == idem.ModeNone || ownStatus(call.err) != nil) {
+	own := ownStatus(call.err)
+	if transient && (m.Dedupe.Mode == idem.ModeNone || own != nil && meaningOf(own.Code()).finalCode == "") {
 		return nil, call.err
 	}
 	return answer(ctx, m, response)
@@ -136,6 +138,9 @@ type serverCallKey struct{}
 func runHandler(ctx context.Context, req proto.Message) (proto.Message, error) {
 	call := ctx.Value(serverCallKey{}).(*serverCall)
 	call.err = nil // in case this run panics
+	if stream := grpc.ServerTransportStreamFromContext(ctx); stream != nil {
+		ctx = grpc.NewContextWithServerTransportStream(ctx, handlerStream{stream})
+	}
 	res, err := call.handler(ctx, req)
 	if err == nil {
 		message, ok := res.(proto.Message)
@@ -149,6 +154,18 @@ func runHandler(ctx context.Context, req proto.Message) (proto.Message, error) {
 		return nil, finalProblem(own)
 	}
 	return nil, err
+}
+
+// A handlerStream keeps a handler that forwards another service's trailers from
+// saying that this call's answer is recorded.
+type handlerStream struct{ grpc.ServerTransportStream }
+
+func (s handlerStream) SetTrailer(trailer metadata.MD) error {
+	trailer = trailer.Copy()
+	for _, name := range []string{TrailerReplayed, trailerCode, trailerRecorded, trailerInDoubt} {
+		trailer.Delete(name)
+	}
+	return s.ServerTransportStream.SetTrailer(trailer)
 }
 
 // ownStatus returns the status that err itself is, or nil. One that it wraps, or

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc"
@@ -145,6 +146,32 @@ func TestAnotherServicesAnswerIsNotFinal(t *testing.T) {
 	_, err := bank.client(t).Payout(t.Context(), &bankpb.Order{})
 	wantError(t, err, codes.Internal, idem.Unknown)
 	bank.want(t, 3, 3)
+}
+
+func TestForwardedTrailersDoNotMakeAnAnswerFinal(t *testing.T) {
+	downstream := startBank(t, testMethods, failWith(status.Error(codes.NotFound, "no account"))).client(t)
+	bank := startBank(t, testMethods, func(ctx context.Context, _ int64) error {
+		var trailer metadata.MD
+		_, err := downstream.Transfer(idem.ContextWithStep(ctx, "fee"), &bankpb.Order{}, grpc.Trailer(&trailer))
+		trailer.Set("region", "north")
+		return errors.Join(grpc.SetTrailer(ctx, trailer), fmt.Errorf("fee: %w", err))
+	})
+	var trailer metadata.MD
+	_, err := bank.client(t).Payout(t.Context(), &bankpb.Order{}, grpc.Trailer(&trailer))
+	wantError(t, err, codes.Internal, idem.Unknown)
+	if !slices.Equal(trailer["region"], []string{"north"}) || trailer["idempotency-recorded"] != nil {
+		t.Errorf("the trailer is %v", trailer)
+	}
+}
+
+func TestAFinalStatusIsSentOnlyFromARecord(t *testing.T) {
+	methods := []idemgrpc.Method{{Name: "idemgen.test.Bank", Dedupe: idem.Dedupe{HandlerTimeout: 10 * time.Millisecond}}}
+	bank := startBank(t, methods, func(ctx context.Context, _ int64) error {
+		<-ctx.Done()
+		return status.Error(codes.FailedPrecondition, "too late to be recorded")
+	})
+	_, err := bank.stockClient(t).Transfer(withKey(t.Context(), "k"), &bankpb.Order{})
+	wantError(t, err, codes.Internal, idem.Unknown)
 }
 
 func TestFinalAnswersSurviveAnyText(t *testing.T) {
