@@ -12,7 +12,9 @@
 //	{<name><value>...}       maps and structs, sorted by name
 //
 // A pointer is its target. A struct has the fields that encoding/json gives it,
-// less those tagged idem:"-" and those whose form is that of their zero value.
+// less those tagged idem:"-" and those that are unset: their form is that of their
+// zero value or, if they marshal themselves and JSON can omit them, it does. After
+// them comes *<name> for each embedded pointer that is not nil but has no field set.
 // Interfaces and types that marshal themselves have the form of their JSON.
 package fingerprint
 

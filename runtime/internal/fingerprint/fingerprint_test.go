@@ -38,9 +38,21 @@ type (
 	tracing struct {
 		Trace string `idem:"-"`
 	}
-	base    struct{ ID, Name string }
+	base   struct{ ID, Name string }
+	Bounds struct{ Min, Max int }
+	// An optional tells a member that is null from one that is absent.
+	optional[T any] struct {
+		set   bool
+		value *T
+	}
 	request struct {
 		base
+		*Bounds
+		Memo  optional[string]    `json:"memo,omitzero"`
+		Due   optional[time.Time] `json:"due"`
+		Until day                 `json:"until,omitzero"`
+		Cap   json.Number         `json:"cap,omitempty"`
+
 		Name   string          `json:"Name"`
 		Count  int             `json:"count"`
 		Rate   float64         `json:"rate"`
@@ -65,6 +77,13 @@ type (
 func (secret) MarshalText() ([]byte, error)   { return []byte("***"), nil }
 func (t touchy) MarshalJSON() ([]byte, error) { return json.Marshal(*t.n) }
 
+func (o optional[T]) MarshalJSON() ([]byte, error) { return json.Marshal(o.value) }
+
+func (o *optional[T]) UnmarshalJSON(data []byte) error {
+	o.set = true
+	return json.Unmarshal(data, &o.value)
+}
+
 func TestForm(t *testing.T) {
 	got := form(t, decoded[request](t, `{"ID":"é","count":-2,"rate":0.5,"limit":0,"tags":["a",""],"meta":{"b":0,"a":1},
 		"at":"2026-01-01T01:00:00.5+01:00","any":{"x":[1.50e3,true,null]},"bytes":"AAE="}`))
@@ -73,12 +92,20 @@ func TestForm(t *testing.T) {
 	if got != want {
 		t.Errorf("got  %q\nwant %q", got, want)
 	}
+	for text, want := range map[string]string{`{"memo":null,"Max":0}`: "{s4:memon*s6:Bounds}", `{"Max":1}`: "{s3:Max#1;}"} {
+		if got := form(t, decoded[request](t, text)); got != want {
+			t.Errorf("%s is %q, want %q", text, got, want)
+		}
+	}
 }
 
 func TestSpellingsAgreeAndValuesDiffer(t *testing.T) {
 	groups := [][]string{
 		{`{}`, `{"count":0,"limit":null,"rate":-0.0,"big":0,"raw":null,"notes":[],"at":"0001-01-01T01:00:00+01:00"}`,
-			`{"sent":"2026-01-01T00:00:00Z","inner":{"Trace":"x"},"unknown":1}`},
+			`{"sent":"2026-01-01T00:00:00Z","inner":{"Trace":"x"},"unknown":1}`, `{"due":null,"until":"0001-01-01T01:00:00+01:00"}`},
+		{`{"memo":null}`}, {`{"memo":""}`}, {`{"cap":0}`, `{"cap":0.0}`}, {`{"Max":0}`, `{"Min":0}`}, {`{"next":{"Max":0}}`},
+		{`{"memo":"2026-01-01T00:00:00Z"}`}, {`{"memo":"2026-01-01T02:00:00+02:00"}`},
+		{`{"due":"2026-01-01T00:00:00Z"}`, `{"due":"2026-01-01T02:00:00+02:00"}`},
 		{`{"count":1,"Name":"é"}`, ` { "name" : "\u00e9", "COUNT":1 } `},
 		{`{"ID":"é","count":1}`},
 		{`{"limit":0}`}, {`{"next":{}}`}, {`{"next":{"next":{}}}`},

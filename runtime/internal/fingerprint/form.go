@@ -32,7 +32,7 @@ func (s *shape) append(dst []byte, v reflect.Value, depth int) ([]byte, error) {
 		instant, _ := reflect.TypeAssert[*time.Time](v.Addr())
 		return appendInstant(dst, *instant), nil
 	case asJSON:
-		return appendMarshaled(dst, v, depth)
+		return s.appendMarshaled(dst, v, depth)
 	}
 
 	switch s.kind {
@@ -127,10 +127,11 @@ func mapKeyName(key reflect.Value) (string, error) {
 
 func (s *shape) appendStruct(dst []byte, v reflect.Value, depth int) ([]byte, error) {
 	dst = append(dst, '{')
+	silent := slices.Clone(s.embedded)
 	for i := range s.fields {
 		f := &s.fields[i]
 		value, err := v.FieldByIndexErr(f.index)
-		if behindNilPointer := err != nil; behindNilPointer || value.IsZero() || f.isOmittedAsEmpty(value) {
+		if behindNilPointer := err != nil; behindNilPointer || value.IsZero() || f.isOmitted(value) {
 			continue
 		}
 		start := len(dst)
@@ -139,15 +140,27 @@ func (s *shape) appendStruct(dst []byte, v reflect.Value, depth int) ([]byte, er
 		if dst, err = f.shape.append(dst, value, depth); err != nil {
 			return nil, err
 		}
-		if bytes.Equal(dst[valueStart:], f.shape.unset()) {
+		if !f.presenceCounts && bytes.Equal(dst[valueStart:], f.shape.unset()) {
 			dst = dst[:start]
+			continue
+		}
+		silent = slices.DeleteFunc(silent, func(pointer field) bool { return pointer.leadsTo(f) })
+	}
+	for _, pointer := range silent {
+		if value, err := v.FieldByIndexErr(pointer.index); err == nil && !value.IsNil() {
+			dst = appendText(append(dst, '*'), pointer.name)
 		}
 	}
 	return append(dst, '}'), nil
 }
 
-// isOmittedAsEmpty makes a value passed in process agree with the same one sent as JSON.
-func (f *field) isOmittedAsEmpty(v reflect.Value) bool {
+// isOmitted makes a value passed in process agree with the same one sent as JSON.
+func (f *field) isOmitted(v reflect.Value) bool {
+	if f.omitZero && f.presenceCounts {
+		if custom, ok := reflect.TypeAssert[interface{ IsZero() bool }](v.Addr()); ok && custom.IsZero() {
+			return true
+		}
+	}
 	return f.omitEmpty && (f.shape.kind == reflect.Slice || f.shape.kind == reflect.Map) && v.Len() == 0
 }
 

@@ -13,13 +13,13 @@ import (
 	"github.com/idemgen/idemgen/runtime/internal/jsonwire"
 )
 
-func appendMarshaled(dst []byte, v reflect.Value, depth int) ([]byte, error) {
+func (s *shape) appendMarshaled(dst []byte, v reflect.Value, depth int) ([]byte, error) {
 	tree, err := asTree(v.Addr().Interface())
 	if err != nil {
 		return nil, err
 	}
 	// A struct that wraps a time, as nullable and date types do, is an instant too.
-	if text, ok := tree.(string); ok && v.Kind() == reflect.Struct {
+	if text, ok := tree.(string); ok && s.wrapsTime {
 		if instant, err := time.Parse(time.RFC3339, text); err == nil {
 			return appendInstant(dst, instant), nil
 		}

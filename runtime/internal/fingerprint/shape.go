@@ -18,6 +18,9 @@ type shape struct {
 	elem   *shape
 	fields []field
 	unset  func() []byte // the form of the zero value; nil if it has none
+
+	embedded  []field // the embedded pointers that lead to fields
+	wrapsTime bool
 }
 
 type treatment int
@@ -37,6 +40,14 @@ type field struct {
 	tagged    bool
 	ignored   bool
 	omitEmpty bool
+	omitZero  bool
+
+	// presenceCounts tells "clear this" from "leave it alone", though both may marshal to null.
+	presenceCounts bool
+}
+
+func (f *field) leadsTo(other *field) bool {
+	return len(f.index) < len(other.index) && slices.Equal(f.index, other.index[:len(f.index)])
 }
 
 var shapes sync.Map // reflect.Type to *shape
@@ -58,6 +69,7 @@ func buildShape(t reflect.Type, building map[reflect.Type]*shape) *shape {
 	s.unset = sync.OnceValue(func() []byte { return zeroForm(t, s) })
 	building[t] = s
 	if s.how != byKind {
+		s.wrapsTime = s.kind == reflect.Struct && holdsTime(t, map[reflect.Type]bool{})
 		return s
 	}
 	switch s.kind {
@@ -66,10 +78,38 @@ func buildShape(t reflect.Type, building map[reflect.Type]*shape) *shape {
 	case reflect.Struct:
 		s.fields = jsonFields(t)
 		for i := range s.fields {
-			s.fields[i].shape = buildShape(s.fields[i].typ, building)
+			f := &s.fields[i]
+			f.shape = buildShape(f.typ, building)
+			f.presenceCounts = f.shape.how == asJSON && (f.omitZero || f.omitEmpty && f.shape.kind != reflect.Struct && f.shape.kind != reflect.Array)
 		}
+		s.embedded = embeddedPointers(t, s.fields)
 	}
 	return s
+}
+
+func holdsTime(t reflect.Type, seen map[reflect.Type]bool) bool {
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	if t.Kind() != reflect.Struct || seen[t] {
+		return false
+	}
+	seen[t] = true
+	return t.ConvertibleTo(reflect.TypeFor[time.Time]()) ||
+		slices.ContainsFunc(slices.Collect(t.Fields()), func(f reflect.StructField) bool { return holdsTime(f.Type, seen) })
+}
+
+// embeddedPointers returns those on the way to fields, sorted by their Go names.
+func embeddedPointers(t reflect.Type, fields []field) (pointers []field) {
+	for _, f := range fields {
+		for length := 1; length < len(f.index); length++ {
+			if step := t.FieldByIndex(f.index[:length]); step.Type.Kind() == reflect.Pointer {
+				pointers = append(pointers, field{name: step.Name, index: f.index[:length]})
+			}
+		}
+	}
+	slices.SortFunc(pointers, func(a, b field) int { return cmp.Or(strings.Compare(a.name, b.name), slices.Compare(a.index, b.index)) })
+	return slices.CompactFunc(pointers, func(a, b field) bool { return slices.Equal(a.index, b.index) })
 }
 
 func treatmentOf(t reflect.Type) treatment {
@@ -156,6 +196,7 @@ func collectFields(t reflect.Type, path []int, ignored bool, enclosing map[refle
 		fields = append(fields, field{
 			name: cmp.Or(name, f.Name), index: index, typ: f.Type, tagged: name != "", ignored: ignored,
 			omitEmpty: slices.Contains(strings.Split(options, ","), "omitempty"),
+			omitZero:  slices.Contains(strings.Split(options, ","), "omitzero"),
 		})
 	}
 	return fields
