@@ -112,7 +112,7 @@ func TestSettleRefuses(t *testing.T) {
 	}
 	for _, answer := range []idemops.Answer{
 		{}, {Result: []byte("receipt")}, {Failure: &idem.Problem{}}, {Failure: idem.ProblemOf(idem.ErrAborted)},
-		{Result: []byte(`""`), Failure: &idem.Problem{Code: "bounced"}},
+		{Result: []byte("\"caf\xe9\"")}, {Result: []byte(`""`), Failure: &idem.Problem{Code: "bounced"}},
 	} {
 		if err := idemops.Settle(t.Context(), store, recordID("lost"), answer); err == nil {
 			t.Errorf("%+v is accepted", answer)

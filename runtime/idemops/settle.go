@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"time"
+	"unicode/utf8"
 
 	"github.com/idemgen/idemgen/runtime/idem"
 	"github.com/idemgen/idemgen/runtime/internal/reply"
@@ -45,7 +46,7 @@ func Settle(ctx context.Context, store idem.Store, id idem.RecordID, answer Answ
 func (a Answer) encode() ([]byte, error) {
 	r := reply.Reply{Kind: reply.Success, Codec: cmp.Or(a.Codec, "json"), Body: a.Result}
 	switch failure := a.Failure; {
-	case failure == nil && r.Codec == "json" && !json.Valid(a.Result):
+	case failure == nil && r.Codec == "json" && (!json.Valid(a.Result) || !utf8.Valid(a.Result)):
 		return nil, errors.New("idemops: the result is not JSON; for a method without results it is {}")
 	case failure != nil:
 		r.Kind, r.Body = reply.Failure, failure.Data

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"reflect"
+	"unicode/utf8"
 
 	"github.com/idemgen/idemgen/runtime/internal/fingerprint"
 	"github.com/idemgen/idemgen/runtime/internal/jsonwire"
@@ -58,8 +59,15 @@ func (c Codec[Req, Res]) DecodeRequest(data []byte) (req Req, err error) {
 	return req, err
 }
 
-// EncodeResult encodes a result.
-func (Codec[Req, Res]) EncodeResult(res Res) ([]byte, error) { return json.Marshal(&res) }
+// EncodeResult replaces invalid UTF-8, which no caller could decode. encoding/json
+// does that in strings, but not in what a marshaler gives it.
+func (Codec[Req, Res]) EncodeResult(res Res) ([]byte, error) {
+	data, err := json.Marshal(&res)
+	if !utf8.Valid(data) {
+		data = bytes.ToValidUTF8(data, []byte(`\ufffd`))
+	}
+	return data, err
+}
 
 // DecodeResult decodes a result.
 func (Codec[Req, Res]) DecodeResult(data []byte) (res Res, err error) {

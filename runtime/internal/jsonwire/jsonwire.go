@@ -4,10 +4,12 @@ package jsonwire
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"reflect"
 	"strings"
 	"sync"
 	"unicode/utf8"
@@ -68,6 +70,8 @@ func (d *decoder) decode(data []byte, into any) error {
 	return nil
 }
 
+var jsonNames = map[reflect.Kind]string{reflect.Struct: "an object", reflect.Map: "an object", reflect.Slice: "an array", reflect.Array: "an array"}
+
 // explain words an error for a caller who sees JSON and not Go types.
 func explain(err error) error {
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
@@ -75,13 +79,16 @@ func explain(err error) error {
 		if mismatch.Field != "" {
 			place = fmt.Sprintf("member %q", mismatch.Field)
 		}
-		return fmt.Errorf("%s takes %s, not a JSON %s", place, mismatch.Type.Kind(), mismatch.Value)
+		kind := mismatch.Type.Kind()
+		return fmt.Errorf("%s takes %s, not a JSON %s", place, cmp.Or(jsonNames[kind], kind.String()), mismatch.Value)
 	}
 	switch {
 	case errors.Is(err, io.EOF):
 		return errors.New("the body is empty")
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return errors.New("the JSON is cut short")
+	case strings.HasPrefix(err.Error(), "json: invalid use of ,string"):
+		return errors.New(`a member takes its value inside a string, as in "5", and has another`)
 	case strings.HasSuffix(err.Error(), "exceeded max depth"):
 		return errors.New("the JSON is nested more than 10,000 levels deep")
 	}

@@ -31,3 +31,19 @@ func TestDecode(t *testing.T) {
 		}
 	}
 }
+
+func TestMismatchesAreToldInJSONsWords(t *testing.T) {
+	for text, want := range map[string]string{
+		`"x"`:         "the body takes an object, not a JSON string",
+		`{"tags":{}}`: `member "tags" takes an array, not a JSON object`,
+		`{"id":5}`:    "inside a string",
+	} {
+		var request struct {
+			ID   int64    `json:"id,string"`
+			Tags []string `json:"tags"`
+		}
+		if err := Decode([]byte(text), &request); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s gives %v", text, err)
+		}
+	}
+}
