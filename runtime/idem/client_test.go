@@ -201,8 +201,11 @@ func TestRequestsThatJSONWouldChange(t *testing.T) {
 	}
 	method := &idem.Method[note, int]{Service: "S", Name: "M"}
 	client := idem.NewClient(&script{steps: []step{success}})
-	_, err := method.Call(t.Context(), client, note{Text: "a\xffb"})
-	wantError(t, err, idem.ErrBadRequest, idem.Failed)
+	info := idem.CallInfo{Key: "an earlier call's", Attempts: 1}
+	_, err := method.Call(idem.ContextWithCallInfo(t.Context(), &info), client, note{Text: "a\xffb"})
+	if wantError(t, err, idem.ErrBadRequest, idem.Failed); info != (idem.CallInfo{}) {
+		t.Errorf("nothing was sent, but the info is %+v", info)
+	}
 	if _, err := method.Call(t.Context(), client, note{Text: "\ufffd \\ufffd", Raw: json.RawMessage(`"\ufffd"`)}); err != nil {
 		t.Error(err)
 	}

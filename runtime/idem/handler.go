@@ -49,11 +49,11 @@ func (h *typedHandler[Req, Res]) serveEncoded(ctx context.Context, call *serverC
 func (m *Method[Req, Res]) callServer(ctx context.Context, s *Server, req Req) (Res, error) {
 	h, ok := s.handlers[route{m.Service, m.Name}].(*typedHandler[Req, Res])
 	if !ok {
-		return *new(Res), errorFromProblem(m.declaration(), "", ProblemOf(ErrNoMethod))
+		return m.unsent(ctx, errorFromProblem(m.declaration(), "", ProblemOf(ErrNoMethod)))
 	}
 	key, _, err := m.keyOf(ctx, h.declaration, req)
 	if err != nil {
-		return *new(Res), err
+		return m.unsent(ctx, err)
 	}
 	call := s.newCall(h.declaration, key)
 	response := call.observed(ctx, Request{Service: m.Service, Method: m.Name, Key: key}, func(ctx context.Context) Response {

@@ -110,16 +110,20 @@ func (m *Method[Req, Res]) Call(ctx context.Context, via Caller, req Req) (Res, 
 	d := m.declaration()
 	key, named, err := m.keyOf(ctx, d, req)
 	if err != nil {
-		return *new(Res), err
+		return m.unsent(ctx, err)
 	}
 	body, err := m.codec().EncodeRequest(req)
 	if err != nil {
-		return *new(Res), refuseLocally(d, key, named, explain(ErrBadRequest, "the request can't be encoded: %v", err))
+		return m.unsent(ctx, refuseLocally(d, key, named, explain(ErrBadRequest, "the request can't be encoded: %v", err)))
 	}
 	if named && key == "" {
-		return *new(Res), refuseLocally(d, key, named, explain(ErrMissingKey, "the key given for this call is empty"))
+		return m.unsent(ctx, refuseLocally(d, key, named, explain(ErrMissingKey, "the key given for this call is empty")))
 	}
 	return m.ask(ctx, via, d, Request{Op: OpCall, Key: key, Body: body})
+}
+
+func (m *Method[Req, Res]) unsent(ctx context.Context, err error) (Res, error) {
+	return m.conclude(ctx, nil, CallInfo{Key: KeyOf(err)}, nil, err)
 }
 
 // Lookup returns the recorded answer for a key, and changes nothing. Without

@@ -113,7 +113,14 @@ func yieldCauses(err error, yield func(error) bool) bool {
 	if err == nil {
 		return true
 	}
-	if !yield(err) {
+	cause := err
+	// Some lists of errors show a member only to As.
+	if list, ok := err.(interface{ As(any) bool }); ok {
+		if call := (*callError)(nil); list.As(&call) && call != nil {
+			cause = call
+		}
+	}
+	if !yield(cause) {
 		return false
 	}
 	switch err := err.(type) {

@@ -2,6 +2,7 @@ package idem_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -97,6 +98,13 @@ func TestFinalErrorsAreRecorded(t *testing.T) {
 	}
 }
 
+// A memberList shows its member only to Is and As, as some multi-error libraries do.
+type memberList struct{ member error }
+
+func (memberList) Error() string          { return "secret" }
+func (l memberList) Is(target error) bool { return errors.Is(l.member, target) }
+func (l memberList) As(target any) bool   { return errors.As(l.member, target) }
+
 func TestOtherErrorsAreTransient(t *testing.T) {
 	callee := newShop(t, idem.Dedupe{}, func(context.Context, int) error { return errDeclined })
 	_, declinedElsewhere := callee.call(t, "k")
@@ -108,6 +116,8 @@ func TestOtherErrorsAreTransient(t *testing.T) {
 		"nil pointer":              func() error { return fmt.Errorf("secret: %w", (*pointerError)(nil)) },
 		"reserved code":            func() error { return idem.Fail("aborted", "secret") },
 		"another service's answer": func() error { return fmt.Errorf("secret: %w", declinedElsewhere) },
+		"an answer in a list":      func() error { return memberList{declinedElsewhere} },
+		"an unknown in a list":     func() error { return errors.Join(errDeclined, memberList{unknownElsewhere}) },
 		"declared beside unknown":  func() error { return fmt.Errorf("secret: %w: %w", errDeclined, unknownElsewhere) },
 	} {
 		inBubble(t, name, func(t *testing.T) {
@@ -167,6 +177,16 @@ func TestZeroNilAndEmptyResultsReplayExactly(t *testing.T) {
 	replaysExactly(t, map[string]int{})
 	replaysExactly(t, int64(math.MaxInt64))
 	replaysExactly[any](t, nil)
+}
+
+func TestAResultThatIsNotUTF8CanStillBeRead(t *testing.T) {
+	method := &idem.Method[struct{}, json.RawMessage]{Service: "S", Name: "M"}
+	server := newServer(t, memstore.New(memstore.WithPurgeInterval(0)), method.Handler(func(context.Context, struct{}) (json.RawMessage, error) {
+		return json.RawMessage("\"caf\xe9\""), nil
+	}))
+	if got, err := method.Call(t.Context(), idem.NewClient(server), struct{}{}); string(got) != `"caf\ufffd"` {
+		t.Errorf("got %s, %v", got, err)
+	}
 }
 
 func TestUnrecordableAnswers(t *testing.T) {
