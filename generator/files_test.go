@@ -177,6 +177,29 @@ func TestSyntaxErrorKeepsOutput(t *testing.T) {
 	}
 }
 
+func TestASourceThatIsNotGoIsAnError(t *testing.T) {
+	t.Parallel()
+	good := service("m", "Bank")
+	wide := strings.Join(strings.Split(good, ""), "\x00") + "\x00"
+	for name, broken := range map[string]string{
+		"UTF-16": "\xff\xfe" + wide, "UTF-16 without a mark": wide, "CR": strings.ReplaceAll(good, "\n", "\r"), "empty": "",
+	} {
+		t.Run(name, func(t *testing.T) {
+			config := newModule(t, map[string]string{"bank.go": broken, "shop.yaml": spec})
+			wantError(t, config, "bank.go:1:")
+
+			write(t, config.Dir+"/bank.go", good)
+			generate(t, config)
+			write(t, config.Dir+"/bank.go", broken)
+			for _, pattern := range []string{".", "shop.yaml"} {
+				config.Patterns = []string{pattern}
+				wantError(t, config, "bank.go:1:")
+				read(t, config.Dir+"/bank.idem.go")
+			}
+		})
+	}
+}
+
 const (
 	pinger = "package dep\n\nimport \"context\"\n\ntype Pinger interface {\n\t//idem:dedupe mode=none\n\tPing(context.Context) error\n}\n"
 	embeds = "package m\n\nimport \"example.com/dep\"\n\n//idem:service\ntype Health interface{ dep.Pinger }\n"

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"go/build"
+	"go/scanner"
 	"go/token"
 	"maps"
 	"os"
@@ -264,12 +265,26 @@ func (p *plan) edits() []edit {
 	for _, t := range p.targets {
 		for path, have := range t.Outputs {
 			if _, ok := p.wanted[path]; !ok && !t.belongsToAnotherRun(have) {
+				p.checkOrphan(t, have)
 				edits = append(edits, edit{path, Orphaned, have.Content, nil})
 			}
 		}
 	}
 	slices.SortFunc(edits, func(a, b edit) int { return cmp.Compare(a.path, b.path) })
 	return edits
+}
+
+// checkOrphan refuses to take out for an orphan while its source is not valid Go, and so may still hold a service.
+func (p *plan) checkOrphan(t *target, out *folder.Output) {
+	for _, source := range t.Sources {
+		if !slices.Contains(out.Sources, source.Path) {
+			continue
+		}
+		_, err := source.Syntax()
+		if list, failed := errors.AsType[scanner.ErrorList](err); failed {
+			p.problems.Addf(list[0].Pos, "%s; mend the syntax first", list[0].Msg)
+		}
+	}
 }
 
 func isDir(path string) bool {

@@ -125,7 +125,9 @@ func (r *Reader) scan(pkg *Package) bool {
 		}
 	}
 	// A broken file may hide a service, whose output would then be taken for an orphan.
-	if slices.ContainsFunc(annotated, func(s *folder.Source) bool { return DeclaresService(s.Text) }) && !r.parses(pkg.sources) {
+	invalid := func(s *folder.Source) bool { return slices.Contains(pkg.InvalidGoFiles, filepath.Base(s.Path)) }
+	declares := func(s *folder.Source) bool { return DeclaresService(s.Text) }
+	if (slices.ContainsFunc(annotated, declares) || slices.ContainsFunc(pkg.sources, invalid)) && !r.parses(pkg.sources) {
 		pkg.index = &index{}
 		return false
 	}
