@@ -87,6 +87,9 @@ func (term *terminal) serveAndCall() {
 	if !strings.HasPrefix(got, "the balance of alice is 100\nthe balance of alice is 200\nthe balance of alice is 200\n") || !strings.Contains(got, "nothing was deposited") {
 		t.Errorf("the client printed:\n%s", got)
 	}
+	if got := term.run("! ./client -url " + url + " -key k -amount 7"); !strings.Contains(got, "trying again will not help") {
+		t.Errorf("for a reused key, the client printed:\n%s", got)
+	}
 	if err := server.Process.Signal(syscall.SIGTERM); err != nil {
 		t.Fatal(err)
 	}
