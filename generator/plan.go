@@ -266,6 +266,7 @@ func (p *plan) edits() []edit {
 		for path, have := range t.Outputs {
 			if _, ok := p.wanted[path]; !ok && !t.belongsToAnotherRun(have) {
 				p.checkOrphan(t, have)
+				p.warnOfLostDocument(path, have)
 				edits = append(edits, edit{path, Orphaned, have.Content, nil})
 			}
 		}
@@ -284,6 +285,13 @@ func (p *plan) checkOrphan(t *target, out *folder.Output) {
 		if list, failed := errors.AsType[scanner.ErrorList](err); failed {
 			p.problems.Addf(list[0].Pos, "%s; mend the syntax first", list[0].Msg)
 		}
+	}
+}
+
+// warnOfLostDocument speaks up when an OpenAPI document goes with its source, which may only have been renamed.
+func (p *plan) warnOfLostDocument(path string, out *folder.Output) {
+	if strings.HasSuffix(path, folder.OpenAPISuffix) && len(out.Sources) == 0 && !p.config.OpenAPI {
+		p.problems.Warnf(token.Position{Filename: path}, "the source of this document is gone; if it was renamed, run once with -openapi")
 	}
 }
 

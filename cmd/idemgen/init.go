@@ -7,8 +7,6 @@ import (
 	"flag"
 	"fmt"
 	"go/format"
-	"go/parser"
-	"go/token"
 	"io/fs"
 	"maps"
 	"os"
@@ -57,9 +55,11 @@ func initProject(_ context.Context, out console, args []string) error {
 	if err != nil {
 		return err
 	}
-	if p.Package, err = packageName(dir); err != nil {
+	pkg, err := findPackage(dir)
+	if err != nil {
 		return err
 	}
+	p.Package = pkg.name
 	host, err := findModule(dir, p.Package)
 	if err != nil {
 		return err
@@ -70,6 +70,9 @@ func initProject(_ context.Context, out console, args []string) error {
 	if err != nil {
 		return err
 	}
+	if err := pkg.checkNames(files); err != nil {
+		return err
+	}
 	if host.newGoMod != nil {
 		files["go.mod"] = host.newGoMod
 	}
@@ -78,29 +81,6 @@ func initProject(_ context.Context, out console, args []string) error {
 	}
 	p.printNext(out, operands[0], host.commands)
 	return nil
-}
-
-var notInPackageName = regexp.MustCompile(`[^a-z0-9]+`)
-
-// packageName returns the name of the package in dir, or else one that is made of the folder's name.
-func packageName(dir string) (string, error) {
-	existing, _ := fs.Glob(os.DirFS(dir), "[^._]*.go") // the pattern is well formed
-	for _, name := range existing {
-		file, err := parser.ParseFile(token.NewFileSet(), filepath.Join(dir, name), nil, parser.PackageClauseOnly)
-		switch {
-		case err != nil:
-			return "", err
-		case file.Name.Name == "main":
-			return "", fmt.Errorf("%s holds package main, which the server and the client could not import; choose a folder below it", dir)
-		case !strings.HasSuffix(name, "_test.go"):
-			return file.Name.Name, nil
-		}
-	}
-	name := notInPackageName.ReplaceAllString(strings.ToLower(filepath.Base(dir)), "")
-	if !token.IsIdentifier(name) || name == "main" || name == "init" {
-		return "wallet", nil
-	}
-	return name, nil
 }
 
 // render returns the project's files by their paths within it.

@@ -47,6 +47,10 @@ func TestExitCodes(t *testing.T) {
 	write(t, "bank.go", strings.Replace(source, "48h", "48", 1))
 	expect(t, "-tags a,b", 2, `bank.go:9:16: ttl "48" has no unit; write`)
 	expect(t, "-check -tags a,b", 2)
+	if err := os.Remove("bank.go"); err != nil {
+		t.Fatal(err)
+	}
+	expect(t, "-check", 1, "bank.openapi.yaml:1:1: warning: the source of this document is gone; if it was renamed, run once with -openapi")
 	write(t, "bank.go", "package m\n")
 	expect(t, "-check", 1, "bank.idem.go: orphaned", "bank.openapi.yaml: orphaned")
 	expect(t, "", 0, "removed bank.idem.go", "removed bank.openapi.yaml")
@@ -100,6 +104,32 @@ func TestInitFitsItsSurroundings(t *testing.T) {
 	if got := read(t, "app/money-v2/service.go") + read(t, "app/money-v2/cmd/client/main.go"); !strings.HasPrefix(got, "package money\n") || !strings.Contains(got, `"example.com/app/money-v2"`) {
 		t.Errorf("the files do not fit the package:\n%s", got)
 	}
+}
+
+func TestInitAvoidsWhatWouldNotBuild(t *testing.T) {
+	t.Setenv("GOWORK", "")
+	t.Chdir(t.TempDir())
+	for _, name := range []string{"documentation", "vendor"} {
+		expect(t, "init "+name, 0)
+		if got := read(t, name+"/service.go"); !strings.HasPrefix(got, "package wallet\n") {
+			t.Errorf("in %s, the package begins %.30q", name, got)
+		}
+	}
+
+	write(t, "go.work", "go 1.26\nuse ./vendor\n")
+	expect(t, "init wallet", 0)
+	if got := read(t, "wallet/go.mod"); !strings.HasPrefix(got, "module example.com/wallet2\n") {
+		t.Errorf("beside another example.com/wallet, go.mod begins %.40q", got)
+	}
+
+	write(t, "app/go.mod", "module example.com/app\n")
+	for _, name := range []string{"vendor", "testdata", "_old", ".hidden"} {
+		expect(t, "init app/"+name+"/shop", 2, "passes over a folder named "+name)
+	}
+	write(t, "app/shop/shop.go", "package shop\n\nimport \"fmt\"\n\ntype Service fmt.Stringer\n\nfunc main() {}\n")
+	expect(t, "init app/shop", 2, "shop.go:5:6: init would declare Service again")
+	write(t, "app/shop/shop.go", "package shop\n\nfunc main() {}\n")
+	expect(t, "init app/shop", 0)
 }
 
 func TestLinksNoDriver(t *testing.T) {

@@ -9,6 +9,8 @@ import (
 	"runtime"
 	"runtime/debug"
 	"slices"
+	"strconv"
+	"strings"
 
 	"golang.org/x/mod/modfile"
 	"golang.org/x/mod/module"
@@ -74,6 +76,11 @@ func findModule(dir, packageName string) (hostModule, error) {
 	if err := module.CheckImportPath(host.importPath); err != nil {
 		return hostModule{}, fmt.Errorf("%w; choose a folder whose name has only ASCII letters, digits, '-' and '_'", err)
 	}
+	for element := range strings.SplitSeq(filepath.ToSlash(within), "/") {
+		if element == "vendor" || element == "testdata" || element[0] == '_' || element[0] == '.' && element != "." {
+			return hostModule{}, fmt.Errorf("the go command passes over a folder named %s; choose another", element)
+		}
+	}
 
 	var edits string
 	if modfile.ModulePath(text) != modulePath && !slices.ContainsFunc(file.Require, func(r *modfile.Require) bool { return r.Mod.Path == modulePath }) {
@@ -106,7 +113,10 @@ func newModule(dir, packageName string) (hostModule, error) {
 	}
 	// A bare name could be that of a standard package.
 	host := hostModule{importPath: path.Join("example.com", packageName), commands: []string{"go mod tidy"}}
-	if findUpward(dir, "go.work") != "" && os.Getenv("GOWORK") != "off" {
+	if goWork := findUpward(dir, "go.work"); goWork != "" && os.Getenv("GOWORK") != "off" {
+		if host.importPath, err = unusedModulePath(goWork, host.importPath); err != nil {
+			return hostModule{}, err
+		}
 		host.commands = slices.Insert(host.commands, 0, "go work use .")
 	}
 	file := new(modfile.File)
@@ -116,6 +126,31 @@ func newModule(dir, packageName string) (hostModule, error) {
 	}
 	host.newGoMod, err = file.Format()
 	return host, errors.Join(append(errs, err)...)
+}
+
+// unusedModulePath numbers wanted if the workspace has a module of that path already.
+func unusedModulePath(goWork, wanted string) (string, error) {
+	text, err := os.ReadFile(goWork)
+	if err != nil {
+		return "", err
+	}
+	work, err := modfile.ParseWork(goWork, text, nil)
+	if err != nil {
+		return "", err
+	}
+	used := map[string]bool{}
+	for _, use := range work.Use {
+		if !filepath.IsAbs(use.Path) {
+			use.Path = filepath.Join(filepath.Dir(goWork), use.Path)
+		}
+		goMod, _ := os.ReadFile(filepath.Join(use.Path, "go.mod")) // the go command reports a missing one
+		used[modfile.ModulePath(goMod)] = true
+	}
+	unused := wanted
+	for n := 2; used[unused]; n++ {
+		unused = wanted + strconv.Itoa(n)
+	}
+	return unused, nil
 }
 
 // findUpward returns the path of the file with that name in dir or the nearest folder above it, or "".
