@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"go/build"
-	"go/scanner"
 	"go/token"
 	"maps"
 	"os"
@@ -278,12 +277,8 @@ func (p *plan) edits() []edit {
 // checkOrphan refuses to take out for an orphan while its source is not valid Go, and so may still hold a service.
 func (p *plan) checkOrphan(t *target, out *folder.Output) {
 	for _, source := range t.Sources {
-		if !slices.Contains(out.Sources, source.Path) {
-			continue
-		}
-		_, err := source.Syntax()
-		if list, failed := errors.AsType[scanner.ErrorList](err); failed {
-			p.problems.Addf(list[0].Pos, "%s; mend the syntax first", list[0].Msg)
+		if slices.Contains(out.Sources, source.Path) {
+			source.CheckSyntax(p.problems)
 		}
 	}
 }

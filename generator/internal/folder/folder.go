@@ -3,9 +3,11 @@ package folder
 
 import (
 	"bytes"
+	"errors"
 	"go/ast"
 	"go/build"
 	"go/parser"
+	"go/scanner"
 	"go/token"
 	"io"
 	"os"
@@ -13,6 +15,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/idemgen/idemgen/generator/internal/diag"
 	"github.com/idemgen/idemgen/generator/internal/model"
 )
 
@@ -77,6 +80,16 @@ func (s *Source) Syntax() (*ast.File, error) {
 		s.syntax, s.err = parser.ParseFile(s.fset, s.Path, s.Text, parser.ParseComments|parser.SkipObjectResolution)
 	}
 	return s.syntax, s.err
+}
+
+// CheckSyntax reports whether the file parses, and adds its first error to problems if not.
+func (s *Source) CheckSyntax(problems *diag.List) bool {
+	_, err := s.Syntax()
+	list, failed := errors.AsType[scanner.ErrorList](err)
+	if failed {
+		problems.Addf(list[0].Pos, "%s; mend the syntax first", list[0].Msg)
+	}
+	return !failed
 }
 
 // IsTest reports whether only go test compiles the file.

@@ -3,10 +3,8 @@ package gosource
 import (
 	"cmp"
 	"context"
-	"errors"
 	"go/ast"
 	"go/build/constraint"
-	"go/scanner"
 	"go/token"
 	"go/types"
 	"path/filepath"
@@ -150,9 +148,7 @@ func DeclaresService(text []byte) bool { return serviceLine.Match(text) }
 func (r *Reader) parses(sources []*folder.Source) bool {
 	ok := true
 	for _, source := range sources {
-		_, err := source.Syntax()
-		if list, failed := errors.AsType[scanner.ErrorList](err); failed {
-			r.Problems.Addf(list[0].Pos, "%s; mend the syntax first", list[0].Msg)
+		if !source.CheckSyntax(r.Problems) {
 			ok = false
 		}
 	}
