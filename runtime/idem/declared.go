@@ -17,6 +17,8 @@ type DeclaredError struct {
 	match   func(cause error) error // the declared error that cause itself is, or nil
 	encode  func(matched error) ([]byte, error)
 	restore func(data []byte) error
+
+	unrecorded bool
 }
 
 // DeclareSentinel declares an error value. [errors.Is] finds it at the caller.
@@ -69,6 +71,16 @@ func DeclareType[E error](code string, status int) DeclaredError {
 			return nil // the caller still has the code
 		},
 	}
+}
+
+// Unrecorded returns the declaration with record=false. When a [ModeTx] handler
+// returns the error, its transaction rolls back and the key stays free for a
+// corrected request. The caller gets the error and does not retry, but the outcome
+// is [Unknown], because a delayed copy of the request could still succeed.
+// A [ModeLease] handler can't free its key, so there the error is recorded.
+func (e DeclaredError) Unrecorded() DeclaredError {
+	e.unrecorded = true
+	return e
 }
 
 func (e DeclaredError) validate() error {
