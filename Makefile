@@ -2,7 +2,7 @@ GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := $(CURDIR)/.cache/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
 # The others are modules of their own, to keep their dependencies out of this one.
-MODULES := . examples/integrations bench
+MODULES := . internal examples/integrations bench
 in_every_module = set -e; for module in $(MODULES); do (cd $$module && $(1)); done
 
 SOAK ?= 2m
@@ -11,7 +11,7 @@ SOAK ?= 2m
 
 test:
 	$(call in_every_module,go test -race -timeout 30m ./...)
-	@go run ./internal/testdb/missing
+	@go run -C internal ./testdb/missing
 
 demo:
 	go generate ./examples/bank
@@ -26,13 +26,13 @@ check: $(GOLANGCI_LINT)
 	$(call in_every_module,go mod tidy -diff && go vet -tags cluster ./... && $(GOLANGCI_LINT) run)
 
 api:
-	go test ./internal/apitest -update
+	go test -C internal ./apitest -update
 
 test-cluster:
-	go test -tags cluster -count=1 -timeout 30m -v ./internal/clustertest
+	go test -C internal -tags cluster -count=1 -timeout 30m -v ./clustertest
 
 soak:
-	go run ./internal/soak -time $(SOAK)
+	go run -C internal ./soak -time $(SOAK)
 
 bench:
 	cd bench && go run . -chart ../docs/throughput.svg $(BENCH)

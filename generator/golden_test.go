@@ -3,14 +3,11 @@ package generator_test
 import (
 	"flag"
 	"go/format"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/aymanbagabas/go-udiff"
-	"github.com/getkin/kin-openapi/openapi3"
 
 	"github.com/idemgen/idemgen/generator"
 )
@@ -92,33 +89,6 @@ func testRefusal(t *testing.T, config generator.Config) {
 	}
 	if diff := udiff.Unified("want", "got", read(t, path), got); diff != "" {
 		t.Error(diff)
-	}
-}
-
-// The go command skips testdata unless it is named, so the cases' own tests are run from here.
-func TestGoldenOutputRuns(t *testing.T) {
-	args := []string{"test", "-tags=golden"}
-	for _, dir := range goldenCases(t, false) {
-		args = append(args, dir+"/...")
-		for _, path := range glob(t, dir+"/*") {
-			_, _ = os.Stat(path) // so that a change to a case invalidates this test's cached result
-		}
-	}
-	if out, err := exec.CommandContext(t.Context(), "go", args...).CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
-}
-
-func TestOpenAPIDocumentsAreValid(t *testing.T) {
-	paths := append(glob(t, goldenDir+"/*/*.openapi.yaml"), "../examples/orders/orders.openapi.yaml")
-	for _, path := range paths {
-		doc, err := openapi3.NewLoader().LoadFromFile(path)
-		if err == nil {
-			err = doc.Validate(t.Context())
-		}
-		if err != nil {
-			t.Errorf("%s: %v", path, err)
-		}
 	}
 }
 

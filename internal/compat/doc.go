@@ -6,5 +6,5 @@
 // working. Mend the change, never the fixture. For a new format, add a folder
 // beside testdata/v1:
 //
-//	go test ./internal/compat -run TestWrite -write testdata/v2
+//	go test -C internal ./compat -run TestWrite -write testdata/v2
 package compat

@@ -2,7 +2,7 @@
 // seeded faults, and judges each history against the promises in
 // docs/guarantees.md. It is all test code:
 //
-//	go test ./internal/simulation                                       a few thousand histories
-//	go test ./internal/simulation -run Promises -v -histories 1000000
-//	go test ./internal/simulation -run Promises -v -seed 17 -histories 1   one, printed
+//	go test -C internal ./simulation                                       a few thousand histories
+//	go test -C internal ./simulation -run Promises -v -histories 1000000
+//	go test -C internal ./simulation -run Promises -v -seed 17 -histories 1   one, printed
 package simulation

@@ -39,7 +39,7 @@ func TestPromises(t *testing.T) {
 		seed := *firstSeed + i
 		w := run(t, seed, flaw{})
 		if found := w.history.violations(); found != nil {
-			t.Fatalf("seed %d; to repeat it: go test ./internal/simulation -run Promises -seed %[1]d -histories 1\n%s\n%s",
+			t.Fatalf("seed %d; to repeat it: go test -C internal ./simulation -run Promises -seed %[1]d -histories 1\n%s\n%s",
 				seed, strings.Join(found, "\n"), w.history)
 		}
 		if *histories == 1 {

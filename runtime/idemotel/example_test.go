@@ -5,8 +5,7 @@ import (
 	"fmt"
 	"log"
 
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
-	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+	"go.opentelemetry.io/otel"
 
 	"github.com/idemgen/idemgen/runtime/idem"
 	"github.com/idemgen/idemgen/runtime/idemotel"
@@ -14,8 +13,7 @@ import (
 )
 
 func Example() {
-	spans := tracetest.NewSpanRecorder()
-	tracers := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))
+	tracers := otel.GetTracerProvider() // or one from the OpenTelemetry SDK
 
 	observer, err := idemotel.NewObserver(idemotel.WithTracerProvider(tracers))
 	if err != nil {
@@ -33,14 +31,7 @@ func Example() {
 	}
 	client := idem.NewClient(server, idem.WithObserver(observer))
 
-	if _, err := transfer.Call(context.Background(), client, 60); err != nil {
-		log.Fatal(err)
-	}
-	for _, span := range spans.Started() {
-		fmt.Println(span.Name())
-	}
-	// Output:
-	// Bank/Transfer
-	// Bank/Transfer attempt
-	// Bank/Transfer serve
+	// This makes three spans: "Bank/Transfer", "Bank/Transfer attempt" and "Bank/Transfer serve".
+	fmt.Println(transfer.Call(context.Background(), client, 60))
+	// Output: 60 <nil>
 }

@@ -6,11 +6,10 @@ import (
 	"log"
 	"os"
 
-	_ "github.com/go-sql-driver/mysql"
-
 	"github.com/idemgen/idemgen/runtime/store/sqlstore"
 )
 
+// The program must also import a driver, here github.com/go-sql-driver/mysql.
 func Example() {
 	ctx := context.Background()
 	db, err := sql.Open("mysql", os.Getenv("DATABASE_DSN"))

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/idemgen/idemgen/internal/goldentest"
 	"github.com/idemgen/idemgen/runtime/idem"
 	"github.com/idemgen/idemgen/runtime/idemhttp"
 	"github.com/idemgen/idemgen/testdata/golden/internal/loopback"
@@ -62,5 +63,5 @@ func TestDeclaredErrors(t *testing.T) {
 
 // connect also holds every request and reply to the OpenAPI document.
 func connect(t *testing.T, impl Bank) *BankClient {
-	return NewBankClient(idemhttp.NewTransport(loopback.Start(t, NewBankServer, impl), loopback.Conforming(t, "bank.openapi.yaml")))
+	return NewBankClient(idemhttp.NewTransport(loopback.Start(t, NewBankServer, impl), goldentest.Conforming(t, "bank.openapi.yaml")))
 }

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/idemgen/idemgen/internal/goldentest"
 	"github.com/idemgen/idemgen/runtime/idem"
 	"github.com/idemgen/idemgen/runtime/idemhttp"
 	"github.com/idemgen/idemgen/testdata/golden/internal/loopback"
@@ -41,7 +42,7 @@ func (echo) Sum(_ context.Context, sum int, more ...int) (int, int, error) {
 // Every request and reply is also held to the OpenAPI document.
 func TestValuesComeBack(t *testing.T) {
 	ctx := t.Context()
-	client := NewShapesClient(idemhttp.NewTransport(loopback.Start(t, NewShapesServer, Shapes(echo{})), loopback.Conforming(t, "shapes.openapi.yaml")))
+	client := NewShapesClient(idemhttp.NewTransport(loopback.Start(t, NewShapesServer, Shapes(echo{})), goldentest.Conforming(t, "shapes.openapi.yaml")))
 	loopback.Want(t, client.Nothing(ctx), nil)
 	loopback.Returns(t, api.Token{Value: "b"}, nil)(client.Aliases(ctx, api.Token{}, Pair[api.Token]{{Value: "a"}, {Value: "b"}}))
 	loopback.Returns[*Page[int, Tree]](t, nil, nil)(client.Generic(ctx, Page[string, api.Token]{Next: &Page[string, api.Token]{}}))

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/idemgen/idemgen/internal/goldentest"
 	"github.com/idemgen/idemgen/runtime/idem"
 	"github.com/idemgen/idemgen/runtime/idemhttp"
 	"github.com/idemgen/idemgen/testdata/golden/internal/loopback"
@@ -27,7 +28,7 @@ func TestTextStaysAsTyped(t *testing.T) {
 
 func TestEnums(t *testing.T) {
 	url := loopback.Start(t, NewVisaOfficeServer, VisaOffice(echo{}))
-	client := NewVisaOfficeClient(idemhttp.NewTransport(url, loopback.Conforming(t, "typed.openapi.yaml")))
+	client := NewVisaOfficeClient(idemhttp.NewTransport(url, goldentest.Conforming(t, "typed.openapi.yaml")))
 	for _, req := range []VisaRequest{{}, {Type: CountryNO, X名前: "名", Func: []map[string]*X3dPoint{{"a": {X2nd: 2}, "b": nil}}, Next: &VisaRequest{}}} {
 		loopback.Returns(t, req, nil)(client.ApplyForVisa(t.Context(), req))
 	}
@@ -38,7 +39,7 @@ func TestEnums(t *testing.T) {
 
 	// The document refuses what the server refuses.
 	for _, body := range []string{`{"type": "no"}`, `{"type": ""}`, `{"type": 7}`} {
-		referee, objections := loopback.NewReferee(t, "typed.openapi.yaml"), 0
+		referee, objections := goldentest.NewReferee(t, "typed.openapi.yaml"), 0
 		referee.Report = func(string, ...any) { objections++ }
 		req, _ := http.NewRequest(http.MethodPost, url+"/VisaOffice/ApplyForVisa", strings.NewReader(body))
 		req.Header = http.Header{idemhttp.HeaderKey: {"k"}, "Content-Type": {"application/json"}}

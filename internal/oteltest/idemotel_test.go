@@ -1,4 +1,4 @@
-package idemotel_test
+package oteltest
 
 import (
 	"context"
@@ -110,6 +110,20 @@ func TestOneTraceCrossesTheWire(t *testing.T) {
 	}
 	if inHandler.Load() != spans[2].SpanContext().SpanID() {
 		t.Error("the handler does not run in the server's span")
+	}
+}
+
+func TestSpansOfACallWithinOneProcess(t *testing.T) {
+	o := observe(t, echo)
+	if _, err := pay.Call(t.Context(), idem.NewClient(o.server, idem.WithObserver(o)), ""); err != nil {
+		t.Fatal(err)
+	}
+	var names []string
+	for _, span := range o.spans.Started() {
+		names = append(names, span.Name())
+	}
+	if want := []string{"Bank/Pay", "Bank/Pay attempt", "Bank/Pay serve"}; !slices.Equal(names, want) {
+		t.Errorf("the spans are %q, want %q", names, want)
 	}
 }
 

@@ -1,4 +1,4 @@
-package records_test
+package storetests
 
 import (
 	"fmt"
@@ -13,9 +13,9 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 
+	"github.com/idemgen/idemgen/internal/sqltest"
 	"github.com/idemgen/idemgen/internal/testdb"
 	"github.com/idemgen/idemgen/runtime/idem"
-	"github.com/idemgen/idemgen/runtime/store/internal/sqltest"
 	"github.com/idemgen/idemgen/runtime/store/sqlstore"
 )
 
@@ -105,7 +105,7 @@ func TestOtherToolsCanApplyTheMigrations(t *testing.T) {
 		}
 		f := &sqltest.Fixture{T: t, Other: database.Open(t)}
 		folder := map[sqlstore.Dialect]string{sqlstore.SQLite: "sqlite", sqlstore.Postgres: "postgres", sqlstore.MySQL: "mysql"}
-		files, err := filepath.Glob("migrations/" + folder[kind.Dialect] + "/*.up.sql")
+		files, err := filepath.Glob("../../runtime/store/internal/records/migrations/" + folder[kind.Dialect] + "/*.up.sql")
 		must(t, err)
 		for _, file := range files {
 			script, err := os.ReadFile(file)

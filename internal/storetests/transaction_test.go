@@ -1,18 +1,19 @@
-package records_test
+package storetests
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/idemgen/idemgen/internal/sqltest"
 	"github.com/idemgen/idemgen/runtime/idem"
-	"github.com/idemgen/idemgen/runtime/store/internal/records"
-	"github.com/idemgen/idemgen/runtime/store/internal/sqltest"
 	"github.com/idemgen/idemgen/runtime/store/sqlstore"
 )
 
@@ -237,7 +238,7 @@ func TestSerializationFailureIsReportedEvenIfIgnored(t *testing.T) {
 		tx, ctx := f.Hold(claim)
 		f.Admin("UPDATE accounts SET balance = 5 WHERE id = 2")
 		err := f.Read(ctx, "SELECT id FROM accounts ORDER BY id FOR UPDATE", new(int)) // it fails after the first row
-		if records.SQLState(err) != "40001" || !tx.Conflicted(nil) {
+		if refusal, ok := errors.AsType[*pgconn.PgError](err); !ok || refusal.Code != "40001" || !tx.Conflicted(nil) {
 			t.Errorf("the read gave %v, and Conflicted is %t", err, tx.Conflicted(nil))
 		}
 		if tx.Commit(ctx, idem.Commit{Reply: []byte("declined"), Discard: true}) == nil {
@@ -345,16 +346,4 @@ func TestUpdateThatChangesNothingStillCounts(t *testing.T) {
 			t.Errorf("Update gave false, %v", err)
 		}
 	})
-}
-
-func TestIsPlain(t *testing.T) {
-	for query, want := range map[string]bool{
-		"SELECT 1": true, "\n\tupdate\nt SET a = 1;\n": true, "-- name: Pay :exec\nINSERT INTO t VALUES (1)\n": true,
-		"COMMIT": false, "SELECT 1; COMMIT": false, "-- SELECT 1\nCOMMIT": false, "CALL pay()": false,
-		"select_and_commit": false, "": false, "--": false,
-	} {
-		if got := records.IsPlain(query); got != want {
-			t.Errorf("IsPlain(%q) = %t", query, got)
-		}
-	}
 }

@@ -1,4 +1,4 @@
-package records_test
+package storetests
 
 import (
 	"context"
@@ -8,9 +8,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/idemgen/idemgen/internal/sqltest"
 	"github.com/idemgen/idemgen/internal/testdb"
 	"github.com/idemgen/idemgen/runtime/idem"
-	"github.com/idemgen/idemgen/runtime/store/internal/sqltest"
 )
 
 func TestSilentHolderLosesItsKey(t *testing.T) {

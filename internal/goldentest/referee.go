@@ -1,4 +1,7 @@
-package loopback
+// Package goldentest holds the generator's output to other tools: the compiler,
+// an OpenAPI validator and a JSON Schema validator. The golden cases' own tests
+// import it, so they are run from this module.
+package goldentest
 
 import (
 	"net/http"

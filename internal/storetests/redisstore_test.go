@@ -1,4 +1,4 @@
-package redisstore_test
+package storetests
 
 import (
 	"context"
@@ -12,13 +12,14 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/idemgen/idemgen/internal/sqltest"
 	"github.com/idemgen/idemgen/internal/testdb"
 	"github.com/idemgen/idemgen/runtime/idem"
 	"github.com/idemgen/idemgen/runtime/store/redisstore"
 	"github.com/idemgen/idemgen/runtime/store/storetest"
 )
 
-func connect(t *testing.T, db testdb.Database, configure ...func(*redis.Options)) *redis.Client {
+func connectRedis(t *testing.T, db testdb.Database, configure ...func(*redis.Options)) *redis.Client {
 	t.Helper()
 	options, err := redis.ParseURL(db.DSN)
 	testdb.Check(t, err)
@@ -31,12 +32,12 @@ func connect(t *testing.T, db testdb.Database, configure ...func(*redis.Options)
 	return client
 }
 
-func open(t *testing.T, db testdb.Database, opts ...redisstore.Option) *redisstore.Store {
+func openRedis(t *testing.T, db testdb.Database, opts ...redisstore.Option) *redisstore.Store {
 	t.Helper()
-	return redisstore.New(connect(t, db), append(opts, redisstore.WithPrefix(db.Name))...)
+	return redisstore.New(connectRedis(t, db), append(opts, redisstore.WithPrefix(db.Name))...)
 }
 
-var send = &idem.Method[string, int]{Service: "Mail", Name: "Send", Dedupe: idem.Dedupe{Mode: idem.ModeLease, Lease: time.Hour}}
+var sendMail = &idem.Method[string, int]{Service: "Mail", Name: "Send", Dedupe: idem.Dedupe{Mode: idem.ModeLease, Lease: time.Hour}}
 
 // A mailer answers each call with the number of its run.
 type mailer struct {
@@ -46,11 +47,11 @@ type mailer struct {
 	during func() error
 }
 
-func serve(t *testing.T, store idem.Store) *mailer {
+func newMailer(t *testing.T, store idem.Store) *mailer {
 	t.Helper()
 	m := &mailer{t: t, during: func() error { return nil }}
 	var err error
-	m.server, err = idem.NewServer(store, idem.Unscoped, []idem.Handler{send.Handler(func(context.Context, string) (int, error) {
+	m.server, err = idem.NewServer(store, idem.Unscoped, []idem.Handler{sendMail.Handler(func(context.Context, string) (int, error) {
 		m.runs++
 		return m.runs, m.during()
 	})}, idem.WithLogger(slog.New(slog.DiscardHandler)))
@@ -59,7 +60,7 @@ func serve(t *testing.T, store idem.Store) *mailer {
 }
 
 func (m *mailer) call(key string) (int, error) {
-	return send.Call(idem.ContextWithKey(m.t.Context(), key), m.server, "hello")
+	return sendMail.Call(idem.ContextWithKey(m.t.Context(), key), m.server, "hello")
 }
 
 func (m *mailer) wantRun(key string, want int) {
@@ -77,25 +78,16 @@ func (m *mailer) wantUnavailable(key string) {
 	}
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("gave up waiting for", what)
-		}
-	}
-}
-
-func TestConformance(t *testing.T) {
+func TestRedisConformance(t *testing.T) {
 	t.Parallel()
 	storetest.Run(t, storetest.Config{Open: func(t *testing.T) storetest.Fixture {
-		return storetest.Fixture{Store: open(t, testdb.New(t, testdb.Redis), redisstore.WithTimeout(time.Minute))}
+		return storetest.Fixture{Store: openRedis(t, testdb.New(t, testdb.Redis), redisstore.WithTimeout(time.Minute))}
 	}})
 }
 
-func TestRoundTrips(t *testing.T) {
+func TestRedisRoundTrips(t *testing.T) {
 	db, proxy := testdb.New(t, testdb.Redis).Proxied(t)
-	m := serve(t, open(t, db))
+	m := newMailer(t, openRedis(t, db))
 	m.wantRun("connect and load the script", 1)
 	for _, want := range []int{2, 1} { // a first call, and its replay
 		before := proxy.RoundTrips()
@@ -106,9 +98,9 @@ func TestRoundTrips(t *testing.T) {
 	}
 }
 
-func TestResendAfterALostReplyKnowsItsOwnWrite(t *testing.T) {
+func TestRedisResendAfterALostReplyKnowsItsOwnWrite(t *testing.T) {
 	db, proxy := testdb.New(t, testdb.Redis).Proxied(t)
-	m := serve(t, open(t, db))
+	m := newMailer(t, openRedis(t, db))
 	m.wantRun("load the script", 1)
 
 	var completion <-chan struct{}
@@ -118,7 +110,7 @@ func TestResendAfterALostReplyKnowsItsOwnWrite(t *testing.T) {
 		return nil
 	}
 	var info idem.CallInfo
-	run, err := send.Call(idem.ContextWithCallInfo(idem.ContextWithKey(t.Context(), "key"), &info), m.server, "hello")
+	run, err := sendMail.Call(idem.ContextWithCallInfo(idem.ContextWithKey(t.Context(), "key"), &info), m.server, "hello")
 	if run != 2 || err != nil || info.Replayed {
 		t.Fatalf("got run %d, %v, %+v; want run 2 as a first answer", run, err, info)
 	}
@@ -135,18 +127,18 @@ func TestResendAfterALostReplyKnowsItsOwnWrite(t *testing.T) {
 	<-takeover
 }
 
-func TestTimeoutHoldsWhateverTheClientsSettings(t *testing.T) {
+func TestRedisTimeoutHoldsWhateverTheClientsSettings(t *testing.T) {
 	for _, enabled := range []bool{false, true} {
 		db, proxy := testdb.New(t, testdb.Redis).Proxied(t)
-		client := connect(t, db, func(o *redis.Options) { o.ContextTimeoutEnabled, o.ReadTimeout, o.WriteTimeout = enabled, -1, -1 })
-		patient := serve(t, redisstore.New(client, redisstore.WithPrefix(db.Name)))
+		client := connectRedis(t, db, func(o *redis.Options) { o.ContextTimeoutEnabled, o.ReadTimeout, o.WriteTimeout = enabled, -1, -1 })
+		patient := newMailer(t, redisstore.New(client, redisstore.WithPrefix(db.Name)))
 		patient.wantRun("before", 1)
 
 		// The client alone would wait for ever.
 		proxy.Silence()
 		store := redisstore.New(client, redisstore.WithPrefix(db.Name), redisstore.WithTimeout(50*time.Millisecond))
 		for i := range 6 { // more than the pool holds
-			serve(t, store).wantUnavailable(fmt.Sprint(i))
+			newMailer(t, store).wantUnavailable(fmt.Sprint(i))
 		}
 		var scanErr error
 		for _, scanErr = range store.Scan(t.Context(), idem.Filter{}) {
@@ -160,16 +152,16 @@ func TestTimeoutHoldsWhateverTheClientsSettings(t *testing.T) {
 	}
 }
 
-func TestServiceResumesAfterARestart(t *testing.T) {
+func TestRedisServiceResumesAfterARestart(t *testing.T) {
 	t.Parallel()
 	server := testdb.NewServer(t, testdb.Redis, testdb.Options{Durable: true})
-	m := serve(t, open(t, server.Admin()))
+	m := newMailer(t, openRedis(t, server.Admin()))
 	m.wantRun("before", 1)
 	server.Kill()
 	m.wantUnavailable("during")
 
 	testdb.Check(t, server.Restart(t.Context())) // which also forgets the script
-	eventually(t, "service", func() bool {
+	sqltest.Eventually(t, "service", func() bool {
 		_, err := m.call("before")
 		return err == nil
 	})
@@ -177,9 +169,9 @@ func TestServiceResumesAfterARestart(t *testing.T) {
 	m.wantRun("during", 2)
 }
 
-func TestRecordIsOneKeyThatOutlivesItsLease(t *testing.T) {
+func TestRedisRecordIsOneKeyThatOutlivesItsLease(t *testing.T) {
 	db := testdb.New(t, testdb.Redis)
-	client, store := connect(t, db), open(t, db)
+	client, store := connectRedis(t, db), openRedis(t, db)
 	id := idem.RecordID{Key: "order {7}", Scope: "a:b", Service: "Mail", Method: "Send"}
 	_, err := store.Insert(t.Context(), idem.Claim{Write: idem.Write{ID: id, State: idem.StateRunning, Token: 1, Lease: time.Millisecond, Keep: time.Hour}})
 	testdb.Check(t, err)
@@ -194,12 +186,12 @@ func TestRecordIsOneKeyThatOutlivesItsLease(t *testing.T) {
 	}
 }
 
-func TestPrefixesKeepStoresApart(t *testing.T) {
+func TestRedisPrefixesKeepStoresApart(t *testing.T) {
 	db := testdb.New(t, testdb.Redis)
-	client := connect(t, db)
+	client := connectRedis(t, db)
 	suffixes := []string{"", "x", ":x", "*", "[x]", `\x`, "?"}
 	for _, suffix := range suffixes {
-		m := serve(t, redisstore.New(client, redisstore.WithPrefix(db.Name+suffix)))
+		m := newMailer(t, redisstore.New(client, redisstore.WithPrefix(db.Name+suffix)))
 		m.wantRun("x", 1)
 		m.wantRun("xx", 2)
 	}
@@ -215,9 +207,9 @@ func TestPrefixesKeepStoresApart(t *testing.T) {
 	}
 }
 
-func TestCorruptRecordIsAnErrorAndNeverARerun(t *testing.T) {
+func TestRedisCorruptRecordIsAnErrorAndNeverARerun(t *testing.T) {
 	db := testdb.New(t, testdb.Redis)
-	client, m := connect(t, db), serve(t, open(t, db))
+	client, m := connectRedis(t, db), newMailer(t, openRedis(t, db))
 	key := db.Name + ":key::Mail:Send"
 	for _, value := range []string{
 		"", "text", "2l 1 1 0 0 0 ", "1x 1 1 0 0 0 ", "1l 0 1 0 0 0 ", "1l 1 1 0 soon 0 ", "1l 1 1 0 -1 0 ",
@@ -231,7 +223,7 @@ func TestCorruptRecordIsAnErrorAndNeverARerun(t *testing.T) {
 	}
 }
 
-func TestRingAndTxAreRefused(t *testing.T) {
+func TestRedisRingAndTxAreRefused(t *testing.T) {
 	ring := redis.NewRing(&redis.RingOptions{})
 	defer func() { _ = ring.Close() }()
 	store := redisstore.New(ring)
@@ -244,10 +236,10 @@ func TestRingAndTxAreRefused(t *testing.T) {
 	}
 }
 
-func TestFullMemory(t *testing.T) {
-	client := connect(t, testdb.NewServer(t, testdb.Redis, testdb.Options{}).Admin())
+func TestRedisFullMemory(t *testing.T) {
+	client := connectRedis(t, testdb.NewServer(t, testdb.Redis, testdb.Options{}).Admin())
 	configure := func(name, value string) { testdb.Check(t, client.ConfigSet(t.Context(), name, value).Err()) }
-	m := serve(t, redisstore.New(client))
+	m := newMailer(t, redisstore.New(client))
 	m.wantRun("old", 1)
 
 	// Without eviction a script fails midway, and must leave nothing half written.
@@ -260,27 +252,27 @@ func TestFullMemory(t *testing.T) {
 
 	// With eviction the promise ends, as the package's documentation says.
 	configure("maxmemory-policy", "volatile-lru")
-	eventually(t, "eviction", func() bool { return client.DBSize(t.Context()).Val() == 0 })
+	sqltest.Eventually(t, "eviction", func() bool { return client.DBSize(t.Context()).Val() == 0 })
 	configure("maxmemory", "0")
 	m.wantRun("old", 2)
 }
 
 // The promise also ends at a failover.
-func TestFailoverKeepsOnlyWhatWasReplicated(t *testing.T) {
+func TestRedisFailoverKeepsOnlyWhatWasReplicated(t *testing.T) {
 	t.Parallel()
 	primary := testdb.NewServer(t, testdb.Redis, testdb.Options{Settings: []string{"repl-diskless-sync-delay=0"}}).Admin()
 	linked, link := primary.Proxied(t)
 	host, port, _ := net.SplitHostPort(linked.Addr)
-	replica := connect(t, testdb.NewServer(t, testdb.Redis, testdb.Options{Settings: []string{"replicaof=" + host + " " + port}}).Admin())
+	replica := connectRedis(t, testdb.NewServer(t, testdb.Redis, testdb.Options{Settings: []string{"replicaof=" + host + " " + port}}).Admin())
 
-	before := serve(t, redisstore.New(connect(t, primary)))
+	before := newMailer(t, redisstore.New(connectRedis(t, primary)))
 	before.wantRun("replicated", 1)
-	eventually(t, "replication", func() bool { return replica.DBSize(t.Context()).Val() == 1 })
+	sqltest.Eventually(t, "replication", func() bool { return replica.DBSize(t.Context()).Val() == 1 })
 	link.Silence()
 	before.wantRun("lost", 2)
 
 	testdb.Check(t, replica.Do(t.Context(), "REPLICAOF", "NO", "ONE").Err())
-	after := serve(t, redisstore.New(replica))
+	after := newMailer(t, redisstore.New(replica))
 	after.runs = before.runs
 	after.wantRun("replicated", 1)
 	after.wantRun("lost", 3)

@@ -1,4 +1,4 @@
-package sqlstore_test
+package storetests
 
 import (
 	"context"
@@ -11,16 +11,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/idemgen/idemgen/internal/sqltest"
 	"github.com/idemgen/idemgen/runtime/idem"
-	"github.com/idemgen/idemgen/runtime/store/internal/sqltest"
 	"github.com/idemgen/idemgen/runtime/store/sqlstore"
 )
 
-var must = sqltest.Must
+func sqlstoreKinds() []sqltest.Kind { return sqltest.MySQL(sqltest.SQLite, sqltest.Postgres) }
 
-func allKinds() []sqltest.Kind { return sqltest.MySQL(sqltest.SQLite, sqltest.Postgres) }
-
-func TestConformance(t *testing.T) { sqltest.Each(t, allKinds(), sqltest.Conform) }
+func TestSQLStoreConformance(t *testing.T) { sqltest.Each(t, sqlstoreKinds(), sqltest.Conform) }
 
 func drain(rows *sql.Rows, err error) error {
 	if err != nil {
@@ -33,8 +31,8 @@ func drain(rows *sql.Rows, err error) error {
 	return rows.Err()
 }
 
-// routes are the ways in which a handler can run a query and meet its error.
-var routes = map[string]func(context.Context, sqlstore.DB, string) error{
+// sqlRoutes are the ways in which a handler can run a query and meet its error.
+var sqlRoutes = map[string]func(context.Context, sqlstore.DB, string) error{
 	"Exec": func(ctx context.Context, db sqlstore.DB, query string) error {
 		_, err := db.ExecContext(ctx, query)
 		return err
@@ -55,9 +53,9 @@ var routes = map[string]func(context.Context, sqlstore.DB, string) error{
 }
 
 func TestNothingCommitsAfterAnIgnoredFatalError(t *testing.T) {
-	sqltest.Each(t, allKinds(), func(t *testing.T, kind sqltest.Kind) {
+	sqltest.Each(t, sqlstoreKinds(), func(t *testing.T, kind sqltest.Kind) {
 		f := kind.Open(t, sqltest.Options{})
-		for key, route := range routes {
+		for key, route := range sqlRoutes {
 			tx, ctx := f.Hold(sqltest.Claim(key))
 			db := f.SQL().DB(ctx)
 			insert, err := db.PrepareContext(ctx, f.Param("INSERT INTO effects VALUES (?)"))
@@ -69,7 +67,7 @@ func TestNothingCommitsAfterAnIgnoredFatalError(t *testing.T) {
 			if _, err := insert.ExecContext(ctx, key); err == nil {
 				t.Errorf("after an error in %s, a prepared statement succeeded", key)
 			}
-			for name, route := range routes {
+			for name, route := range sqlRoutes {
 				if route(ctx, db, "SELECT 1") == nil {
 					t.Errorf("after an error in %s, %s succeeded", key, name)
 				}
@@ -88,7 +86,7 @@ type nilDereference struct{ cents *int64 }
 func (n nilDereference) Value() (driver.Value, error) { return *n.cents, nil }
 
 func TestAnArgumentThatPanicsLetsTheTransactionEnd(t *testing.T) {
-	sqltest.Each(t, allKinds(), func(t *testing.T, kind sqltest.Kind) {
+	sqltest.Each(t, sqlstoreKinds(), func(t *testing.T, kind sqltest.Kind) {
 		f := kind.Open(t, sqltest.Options{})
 		tx, ctx := f.Hold(sqltest.Claim("k"))
 		db, query := f.SQL().DB(ctx), f.Param("SELECT id FROM accounts WHERE balance < ?")
@@ -113,7 +111,7 @@ func TestAnArgumentThatPanicsLetsTheTransactionEnd(t *testing.T) {
 }
 
 func TestRawTx(t *testing.T) {
-	sqltest.Each(t, allKinds(), func(t *testing.T, kind sqltest.Kind) {
+	sqltest.Each(t, sqlstoreKinds(), func(t *testing.T, kind sqltest.Kind) {
 		f := kind.Open(t, sqltest.Options{})
 		if f.SQL().Tx(t.Context()) != nil || f.SQL().DB(t.Context()) != sqlstore.DB(f.SQL().Pool()) {
 			t.Error("outside a call, Tx is not nil or DB is not the pool")
@@ -133,7 +131,7 @@ func TestRawTx(t *testing.T) {
 		f.Want("sound", idem.StateAnswered, 1)
 
 		tx, ctx, raw := hold("broken")
-		f.BreakTx(func(query string) error { return routes["Exec"](ctx, raw, query) })
+		f.BreakTx(func(query string) error { return sqlRoutes["Exec"](ctx, raw, query) })
 		_, _ = raw.StmtContext(ctx, insert).ExecContext(ctx, "broken")
 		if tx.Commit(ctx, sqltest.Reply) == nil {
 			t.Error("Commit succeeded after a fatal error")
@@ -156,7 +154,7 @@ func TestRawTx(t *testing.T) {
 
 // The guard relays rows through a driver of its own, which must change nothing.
 func TestRowsAreAsThePoolGivesThem(t *testing.T) {
-	sqltest.Each(t, allKinds(), func(t *testing.T, kind sqltest.Kind) {
+	sqltest.Each(t, sqlstoreKinds(), func(t *testing.T, kind sqltest.Kind) {
 		f := kind.Open(t, sqltest.Options{})
 		f.Admin("CREATE TABLE things (id integer, price decimal(6, 2), note varchar(9), made date, weight real)")
 		f.Admin("INSERT INTO things VALUES (1, 9.95, 'blåbær', '2026-03-01', 0.5), (2, NULL, '', NULL, NULL)")
@@ -286,7 +284,7 @@ func TestMySQLSettingsThatWouldLoseRecordsAreRefused(t *testing.T) {
 	}
 }
 
-func TestRoundTrips(t *testing.T) {
+func TestSQLStoreRoundTrips(t *testing.T) {
 	// BEGIN, claim, reply and COMMIT, and on PostgreSQL the savepoint.
 	for kind, want := range map[sqltest.Kind]int{sqltest.Postgres: 5, sqltest.MariaDB: 4} {
 		t.Run(kind.Name, func(t *testing.T) {

@@ -1,4 +1,4 @@
-package records_test
+package storetests
 
 import (
 	"context"
@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/idemgen/idemgen/internal/sqltest"
 	"github.com/idemgen/idemgen/runtime/idem"
-	"github.com/idemgen/idemgen/runtime/store/internal/sqltest"
 	"github.com/idemgen/idemgen/runtime/store/sqlstore"
 )
 

@@ -1,4 +1,4 @@
-package pgxstore_test
+package storetests
 
 import (
 	"context"
@@ -9,18 +9,16 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/idemgen/idemgen/internal/sqltest"
 	"github.com/idemgen/idemgen/runtime/idem"
-	"github.com/idemgen/idemgen/runtime/store/internal/sqltest"
 	"github.com/idemgen/idemgen/runtime/store/pgxstore"
 )
 
-var must = sqltest.Must
-
 const insertEffect = "INSERT INTO effects VALUES ($1)"
 
-func open(t *testing.T) *sqltest.Fixture { return sqltest.PGX.Open(t, sqltest.Options{}) }
+func openPgx(t *testing.T) *sqltest.Fixture { return sqltest.PGX.Open(t, sqltest.Options{}) }
 
-func TestConformance(t *testing.T) { sqltest.Conform(t, sqltest.PGX) }
+func TestPgxConformance(t *testing.T) { sqltest.Conform(t, sqltest.PGX) }
 
 // A pooler in transaction mode may need one of these.
 func TestEveryQueryMode(t *testing.T) {
@@ -40,7 +38,7 @@ func TestEveryQueryMode(t *testing.T) {
 }
 
 func TestCallAddsNoRoundTripAndNoCommit(t *testing.T) {
-	f := open(t)
+	f := openPgx(t)
 	// Triggers note the transaction of every row that is written and then committed.
 	f.Admin(`CREATE TABLE writers (xid xid8);
 		CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO writers VALUES (pg_current_xact_id()); RETURN NULL; END';
@@ -82,7 +80,7 @@ func TestCallAddsNoRoundTripAndNoCommit(t *testing.T) {
 }
 
 func TestRecordTakesAtMost300BytesBeyondItsReply(t *testing.T) {
-	f := open(t)
+	f := openPgx(t)
 	const calls, replySize = 3000, 50
 	for range calls {
 		tx, ctx := f.Hold(sqltest.Claim(idem.NewKey()))
@@ -94,8 +92,8 @@ func TestRecordTakesAtMost300BytesBeyondItsReply(t *testing.T) {
 	}
 }
 
-// routes are the ways in which a handler can write an effect.
-var routes = map[string]func(context.Context, pgxstore.DB, string) error{
+// pgxRoutes are the ways in which a handler can write an effect.
+var pgxRoutes = map[string]func(context.Context, pgxstore.DB, string) error{
 	"Exec": func(ctx context.Context, db pgxstore.DB, name string) error {
 		_, err := db.Exec(ctx, insertEffect, name)
 		return err
@@ -126,8 +124,8 @@ var routes = map[string]func(context.Context, pgxstore.DB, string) error{
 }
 
 func TestEveryRouteJoinsTheCallAndEndsWithIt(t *testing.T) {
-	f := open(t)
-	for name, route := range routes {
+	f := openPgx(t)
+	for name, route := range pgxRoutes {
 		for effects, discard := range []bool{true, false} {
 			key := fmt.Sprint(name, discard)
 			tx, ctx := f.Hold(sqltest.Claim(key))
@@ -143,12 +141,12 @@ func TestEveryRouteJoinsTheCallAndEndsWithIt(t *testing.T) {
 }
 
 func TestBeginMarksASavepoint(t *testing.T) {
-	f := open(t)
+	f := openPgx(t)
 	tx, ctx := f.Hold(sqltest.Claim("k"))
 	must(t, f.Write(ctx, "k"))
 	nested, err := f.Pgx().DB(ctx).Begin(ctx)
 	must(t, err)
-	must(t, routes["Begin"](ctx, nested, "k"))
+	must(t, pgxRoutes["Begin"](ctx, nested, "k"))
 	f.BreakTx(func(query string) error { return f.Exec(ctx, query) })
 	must(t, nested.Rollback(ctx))
 	if err := nested.Commit(ctx); !errors.Is(err, pgx.ErrTxClosed) {
@@ -159,7 +157,7 @@ func TestBeginMarksASavepoint(t *testing.T) {
 }
 
 func TestASavepointThatIsNotReleasedLeavesNoWrites(t *testing.T) {
-	f := open(t)
+	f := openPgx(t)
 	begin := func(key string) (idem.Tx, context.Context, pgx.Tx) {
 		tx, ctx := f.Hold(sqltest.Claim(key))
 		nested, err := f.Pgx().DB(ctx).Begin(ctx)
@@ -198,7 +196,7 @@ func TestAQualifiedTableSurvivesAHandlersSearchPath(t *testing.T) {
 }
 
 func TestHandlerCannotCommitThroughTx(t *testing.T) {
-	f := open(t)
+	f := openPgx(t)
 	if f.Pgx().Tx(t.Context()) != nil || f.Pgx().DB(t.Context()) != pgxstore.DB(f.Pgx().Pool()) {
 		t.Error("outside a call, Tx is not nil or DB is not the pool")
 	}
@@ -214,7 +212,7 @@ func TestHandlerCannotCommitThroughTx(t *testing.T) {
 }
 
 func TestWhatBypassesTheGuardEndsWithTheCall(t *testing.T) {
-	f := open(t)
+	f := openPgx(t)
 	tx, ctx := f.Hold(sqltest.Claim("objects"))
 	objects := f.Pgx().Tx(ctx).LargeObjects()
 	_, err := objects.Create(ctx, 0)
@@ -229,16 +227,16 @@ func TestWhatBypassesTheGuardEndsWithTheCall(t *testing.T) {
 
 	tx, ctx = f.Hold(sqltest.Claim("conn"))
 	conn := f.Pgx().Tx(ctx).Conn()
-	must(t, routes["Exec"](ctx, conn, "conn"))
+	must(t, pgxRoutes["Exec"](ctx, conn, "conn"))
 	must(t, tx.Rollback(ctx))
-	if routes["Exec"](ctx, conn, "conn") == nil {
+	if pgxRoutes["Exec"](ctx, conn, "conn") == nil {
 		t.Error("the connection took a statement after Rollback")
 	}
 	f.Want("conn", idem.StateAbsent, 0)
 }
 
 func TestRowsLeftOpenFailTheCallAndFreeTheConnection(t *testing.T) {
-	f := open(t)
+	f := openPgx(t)
 	for range sqltest.PoolSize + 1 {
 		tx, ctx := f.Hold(sqltest.Claim("k"))
 		_, err := f.Pgx().DB(ctx).Query(ctx, "SELECT * FROM accounts")
@@ -251,7 +249,7 @@ func TestRowsLeftOpenFailTheCallAndFreeTheConnection(t *testing.T) {
 }
 
 func TestRowsThatFailToScanCloseThemselves(t *testing.T) {
-	f := open(t)
+	f := openPgx(t)
 	tx, ctx := f.Hold(sqltest.Claim("k"))
 	rows, _ := f.Pgx().DB(ctx).Query(ctx, "SELECT 'text' FROM accounts")
 	if !rows.Next() || rows.Scan(new(int)) == nil {
@@ -261,7 +259,7 @@ func TestRowsThatFailToScanCloseThemselves(t *testing.T) {
 }
 
 func TestCommitFailsAfterAnIgnoredError(t *testing.T) {
-	f := open(t)
+	f := openPgx(t)
 	first, ctx := f.Hold(sqltest.Claim("first")) // prepares the statements
 	must(t, first.Commit(ctx, sqltest.Reply))
 	tx, ctx := f.Hold(sqltest.Claim("k"))

@@ -1,6 +1,6 @@
 //go:build unix
 
-package main
+package installtest
 
 import (
 	"bufio"
@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/idemgen/idemgen/internal/testdb"
+	"github.com/idemgen/idemgen/testdata/testfile"
 )
 
 // A terminal runs what a user would type, outside the checkout.
@@ -107,7 +108,7 @@ func TestInstalledBinaryInAnEmptyFolder(t *testing.T) {
 
 	// The test that init writes can fail.
 	path := filepath.Join(term.dir, "service.go")
-	write(t, path, strings.Replace(read(t, path), "return s.Balance(", "_, _ = s.Store.DB(ctx).ExecContext(ctx, \"INSERT INTO deposits VALUES (?, 1)\", req.Account)\n\treturn s.Balance(", 1))
+	testfile.Write(t, path, strings.Replace(testfile.Read(t, path), "return s.Balance(", "_, _ = s.Store.DB(ctx).ExecContext(ctx, \"INSERT INTO deposits VALUES (?, 1)\", req.Account)\n\treturn s.Balance(", 1))
 	if out := term.run("! go test ."); !strings.Contains(out, "--- FAIL: TestDepositIsAppliedOnce") {
 		t.Errorf("a double deposit went unnoticed:\n%s", out)
 	}
@@ -161,7 +162,7 @@ git -C "$REPO" -c user.name=test -c user.email=test@example.com commit -qm snaps
 git config --global url."file://$REPO".insteadOf https://github.com/idemgen/idemgen
 go mod init example.com/app
 go get -tool github.com/idemgen/idemgen/cmd/idemgen@main`)
-	version := strings.TrimSpace(term.run("go list -m -f '{{.Version}}' " + modulePath))
+	version := strings.TrimSpace(term.run("go list -m -f '{{.Version}}' github.com/idemgen/idemgen"))
 	if got := term.run("go tool idemgen version"); !strings.Contains(got, version) {
 		t.Errorf("version printed %q, want %s", got, version)
 	}
@@ -170,7 +171,7 @@ go get -tool github.com/idemgen/idemgen/cmd/idemgen@main`)
 	term.dir = t.TempDir()
 	term.run("go install github.com/idemgen/idemgen/cmd/idemgen@main")
 	term.follow("idemgen init .")
-	if goMod := read(t, term.dir+"/go.mod"); !strings.Contains(goMod, version) || strings.Contains(goMod, "replace") {
+	if goMod := testfile.Read(t, term.dir+"/go.mod"); !strings.Contains(goMod, version) || strings.Contains(goMod, "replace") {
 		t.Errorf("go.mod does not require the installed version:\n%s", goMod)
 	}
 }
