@@ -111,6 +111,17 @@ func (d Database) exec(ctx context.Context, statement string) error {
 	return err
 }
 
+// holds runs a query that gives one boolean.
+func (d Database) holds(ctx context.Context, query string) (holds bool, _ error) {
+	db, err := sql.Open(d.Driver, d.DSN)
+	if err != nil {
+		return false, err
+	}
+	defer func() { _ = db.Close() }()
+	err = db.QueryRowContext(ctx, query).Scan(&holds)
+	return holds, err
+}
+
 func (d Database) withRedis(use func(*redis.Client) error) error {
 	options, err := redis.ParseURL(d.DSN)
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 )
 
 // ErrNotInstalled is wrapped by errors that say how to install a server.
@@ -29,6 +30,9 @@ type Engine struct {
 
 	durable, fast []string
 
+	// shutdownSignal makes the server close its sessions and exit cleanly. If it is zero, SIGTERM does.
+	shutdownSignal syscall.Signal
+
 	once  sync.Once
 	admin Database
 	err   error
@@ -38,8 +42,9 @@ type Engine struct {
 var Postgres = &Engine{
 	name: "PostgreSQL", program: "postgres", install: "apt-get install postgresql",
 	driver: driverPostgres, dsnFormat: "postgres://postgres@%s/postgres?sslmode=disable", dsnVariable: "IDEMGEN_POSTGRES_DSN",
-	stopSignal: "QUIT", // unlike KILL, it frees the shared memory
-	fast:       []string{"fsync=off", "synchronous_commit=off", "full_page_writes=off"},
+	stopSignal:     "QUIT",         // unlike KILL, it frees the shared memory
+	shutdownSignal: syscall.SIGINT, // after SIGTERM it would wait for its clients to leave
+	fast:           []string{"fsync=off", "synchronous_commit=off", "full_page_writes=off"},
 	folders: func() []string {
 		versions, _ := filepath.Glob("/usr/lib/postgresql/*/bin")
 		slices.Reverse(versions)

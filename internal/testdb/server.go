@@ -1,6 +1,7 @@
 package testdb
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,13 +13,14 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"syscall"
 	"time"
 )
 
 const (
 	loopback     = "127.0.0.1"
 	startTimeout = 3 * time.Minute
-	pollInterval = 50 * time.Millisecond
+	pollInterval = 20 * time.Millisecond
 )
 
 // janitorScript outlives this process. It is told the process group that is
@@ -40,7 +42,7 @@ type Options struct {
 	Settings []string
 }
 
-// A Server is a throwaway server. Kill, Restart and Stop must not overlap.
+// A Server is a throwaway server. Kill, Shutdown, Restart and Stop must not overlap.
 type Server struct {
 	engine  *Engine
 	options Options
@@ -104,6 +106,14 @@ func (s *Server) CreateDatabase(ctx context.Context) (Database, error) {
 // sessions end a moment later, when they notice.
 func (s *Server) Kill() {
 	_ = s.process.Kill()
+	<-s.exited
+}
+
+// Shutdown stops the server cleanly, as an operator would, and waits for it to end.
+// Open sessions are closed. The data stays, except in a Redis that is not durable,
+// and Restart has no crash to recover from.
+func (s *Server) Shutdown() {
+	_ = s.process.Signal(cmp.Or(s.engine.shutdownSignal, syscall.SIGTERM))
 	<-s.exited
 }
 

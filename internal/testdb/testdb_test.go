@@ -24,14 +24,16 @@ func TestRestartKeepsCommittedData(t *testing.T) {
 			db, err := server.CreateDatabase(t.Context())
 			Check(t, err)
 			Check(t, db.exec(t.Context(), "CREATE TABLE kept AS SELECT 7 AS n"))
-			server.Kill()
-			if server.answers(t.Context()) == nil {
-				t.Fatal("a killed server answers")
-			}
-			Check(t, server.Restart(t.Context()))
-			var n int
-			if err := db.Open(t).QueryRowContext(t.Context(), "SELECT n FROM kept").Scan(&n); n != 7 {
-				t.Fatalf("read %d, %v; want 7", n, err)
+			for name, stop := range map[string]func(){"Kill": server.Kill, "Shutdown": server.Shutdown} {
+				Check(t, db.Open(t).PingContext(t.Context())) // an idle session must not hold the server up
+				stop()
+				if server.answers(t.Context()) == nil {
+					t.Fatalf("the server answers after %s", name)
+				}
+				Check(t, server.Restart(t.Context()))
+				if kept, err := db.holds(t.Context(), "SELECT n = 7 FROM kept"); !kept {
+					t.Fatalf("the row is gone after %s: %v", name, err)
+				}
 			}
 		})
 	}
