@@ -185,13 +185,19 @@ func (k keyHistory) notRevived(seen observation) string {
 		if answered && sent.After(seen.ended) {
 			return "the key ran again after it had been answered"
 		}
-		// A lease that has lapsed may be taken over for as long as its record is kept.
-		if !k.all.reruns() && age(e.key, sent) > keyLifetime+2*maxClockError {
+		// A lease that was claimed in time may be taken over for as long as its record
+		// is kept. With rerun=false that takes a claim whose handler never started.
+		mayHaveClaimed := k.all.dedupe.Mode == idem.ModeLease && slices.ContainsFunc(k.observations, func(o observation) bool {
+			return o.op == idem.OpCall && !expired(o.key, o.began)
+		})
+		if !mayHaveClaimed && expired(e.key, sent) {
 			return "the key ran after it had expired"
 		}
 	}
 	return ""
 }
+
+func expired(key string, at time.Time) bool { return age(key, at) > keyLifetime+2*maxClockError }
 
 // age is 0 for a key that carries no time.
 func age(key string, at time.Time) time.Duration {

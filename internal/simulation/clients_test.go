@@ -42,6 +42,7 @@ func (w *world) play() {
 			w.do(dice, o, observation{op: o.followUp(dice, idem.OpCall, idem.OpCall, idem.OpResolve), amount: usualAmount})
 		})
 	}
+	_ = w.drain(context.Background())
 	_ = w.store.Close()
 }
 

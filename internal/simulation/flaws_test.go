@@ -37,6 +37,11 @@ func TestTheCheckerCatchesFlaws(t *testing.T) {
 		{"the purge comes minutes early", "P6", rewriting(func(c *idem.Claim) { c.Keep -= min(c.Keep, 15*time.Minute) })},
 		{"the fingerprint is ignored", "P4", flaw{store: func(l layer) idem.TxStore { return anyArguments{l} }}},
 		{"a lease never lapses", "P5", rewriting(func(c *idem.Claim) { c.Lease *= 1000 })},
+		{"a run that gave up counts as never started", "P3", rewriting(func(c *idem.Claim) {
+			if c.State == idem.StateLapsed {
+				c.Token = unstartedToken
+			}
+		})},
 		{"a key's age is ignored", "P6", rewriting(func(c *idem.Claim) { c.NotAfter = time.Time{} })},
 	} {
 		t.Run(test.name, func(t *testing.T) {

@@ -110,7 +110,11 @@ func remotely[T any](ctx context.Context, name string, operation func() (T, erro
 	return result, err
 }
 
-// A remoteStore is the store as a process reaches it.
+// unstartedToken is the stored mark of a claim that was given back before its handler ran.
+const unstartedToken = 0x756e737461727464
+
+// A remoteStore is the store as a process reaches it. A crashed process is told that
+// its record is gone, since it would otherwise go on retrying its last write.
 type remoteStore struct{ idem.TxStore }
 
 func (s remoteStore) Insert(ctx context.Context, claim idem.Claim) (idem.Record, error) {
@@ -118,14 +122,24 @@ func (s remoteStore) Insert(ctx context.Context, claim idem.Claim) (idem.Record,
 }
 
 func (s remoteStore) Get(ctx context.Context, id idem.RecordID) (idem.Record, error) {
+	if processOf(ctx).hasCrashed() {
+		return idem.Record{}, nil
+	}
 	return remotely(ctx, "get", func() (idem.Record, error) { return s.TxStore.Get(ctx, id) })
 }
 
 func (s remoteStore) Update(ctx context.Context, update idem.Update) (bool, error) {
+	p := processOf(ctx)
+	if p.hasCrashed() {
+		return false, nil
+	}
 	name := "update to " + update.State.String()
 	return remotely(ctx, name, func() (bool, error) {
 		matched, err := s.TxStore.Update(ctx, update)
-		if p := processOf(ctx); matched && p.dice("resend", time.Now()).Float64() < p.faultChance/2 {
+		if matched && update.IfToken == unstartedToken {
+			p.count("unstarted claim becomes " + update.State.String())
+		}
+		if matched && p.dice("resend", time.Now()).Float64() < p.faultChance/2 {
 			p.count("driver resends an update")
 			return s.TxStore.Update(ctx, update)
 		}

@@ -87,6 +87,7 @@ func mustOccur() []string {
 		"dropped request", "dropped reply", "duplicated request", "delayed request", "reordered request", "connection refused",
 		"conflict", "panic", "slow handler", "flaky handler", "impatient caller", "driver resends an update", "purge", "store's clock steps",
 		"key generated", "key saved", "key undated", "key about to expire", "key from a fast clock", "one key in two scopes",
+		"unstarted claim becomes running", "unstarted claim becomes answered",
 		"lease: two runs had their effect", "lease: call unknown, declined", "lease: call unknown, indeterminate", "lease: resolve unknown, indeterminate",
 	}
 	for _, fault := range []string{"error", "crash", "pause"} {

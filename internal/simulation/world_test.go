@@ -37,6 +37,7 @@ type world struct {
 	method  *idem.Method[payment, receipt]
 	store   *memstore.Store
 	server  idem.Transport
+	drain   func(context.Context) error
 	network *idemtest.Network
 
 	faultChance float64 // at each step of a server
@@ -84,7 +85,7 @@ func newWorld(seed uint64, flaw flaw) (*world, error) {
 		store = flaw.store(layer{store, w.store})
 	}
 	server, err := idem.NewServer(store, scopeOf, []idem.Handler{w.method.Handler(w.pay)}, idem.WithLogger(slog.New(slog.DiscardHandler)))
-	w.server = server
+	w.server, w.drain = server, server.Drain
 	if flaw.transport != nil {
 		w.server = flaw.transport(server)
 	}

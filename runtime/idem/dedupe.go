@@ -81,6 +81,8 @@ func (c *serverCall) serveInTx(ctx context.Context) Response {
 			return respond(answer)
 		case attempt < conflictReruns.Attempts && tx.Conflicted(err):
 			time.Sleep(conflictReruns.Delay(attempt, rand.Float64()))
+		case committing && (errors.Is(err, ErrInternal) || tx.Conflicted(err)):
+			return c.fail(ctx, ErrInternal, "idem: commit refused", err)
 		case committing:
 			return c.fail(ctx, ErrUnavailable, "idem: commit failed", err)
 		default:

@@ -1,5 +1,7 @@
 package idem
 
+// This file claims a key under a lease, and keeps the lease while the handler runs.
+
 import (
 	"bytes"
 	"context"
@@ -8,27 +10,32 @@ import (
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/internal/reply"
-	"github.com/idemgen/idemgen/runtime/retry"
 )
 
 var errLeaseLost = errors.New("idem: the lease was lost, and another attempt may be running")
 
-// recordRetries rides out a blip in the store after a handler has had its effect.
-var recordRetries = retry.Policy{Attempts: 3, Backoff: 50 * time.Millisecond, MaxBackoff: time.Second}
-
-// serveLeased needs a ctx that is never cancelled: a claim abandoned midway would
-// count as an attempt that ran.
+// serveLeased needs a ctx that is never cancelled, so that a caller who leaves
+// does not abandon a claim midway.
 func (c *serverCall) serveLeased(ctx context.Context) Response {
 	c.claim.State, c.claim.Lease = StateRunning, c.method.dedupe.Lease
 	asked := time.Now()
 	record, err := c.store.Insert(ctx, c.claim)
-	takeover := err == nil && record.State == StateLapsed && record.Token != c.claim.Token &&
-		c.mayTakeOver() && bytes.Equal(record.Fingerprint, c.claim.Fingerprint)
-	if takeover {
-		asked = time.Now()
+	ranBefore := false
+	if err == nil && c.canTakeOver(record) {
+		asked, ranBefore = time.Now(), !neverStarted(record)
 		record, err = c.update(ctx, Update{Write: c.claim.Write, IfToken: record.Token, IfState: StateLapsed})
 	}
+	if err == nil && record.Token == c.claim.Token && time.Since(asked) > c.claim.Lease/3 {
+		// The claim waited for the store, so there is no telling how much of its lease is left.
+		asked = time.Now()
+		if record, err = c.renew(ctx); turnedAway(err) || err == nil && time.Since(asked) >= c.claim.Lease {
+			err = errors.New("the store is too slow to grant a lease before it ends")
+		}
+	}
 	if err != nil {
+		if !turnedAway(err) {
+			c.release(ctx, ranBefore)
+		}
 		return c.storeFailed(ctx, err)
 	}
 	if record.Token != c.claim.Token {
@@ -39,22 +46,19 @@ func (c *serverCall) serveLeased(ctx context.Context) Response {
 	if err != nil {
 		return c.giveUpLease(ctx, err)
 	}
-	if takeover && answer.Failed() {
+	if ranBefore && answer.Failed() {
 		answer.Kind = reply.FailureInDoubt
 	}
-	record, err = c.endLease(ctx, StateAnswered, answer.Encode())
-	if err != nil {
-		return c.fail(ctx, ErrUnavailable, "idem: the handler finished, but its answer may not be recorded", err)
-	}
-	if record.Token != c.claim.Token {
-		c.log(ctx, slog.LevelError, "idem: the handler finished, but its answer is not recorded", errLeaseLost)
-		return c.answerDuplicate(ctx, record)
-	}
-	return c.replay(ctx, record)
+	return c.recordLeased(ctx, answer)
 }
 
 func (c *serverCall) mayTakeOver() bool {
 	return c.method.dedupe.Mode == ModeLease && !c.method.dedupe.NoRerun
+}
+
+func (c *serverCall) canTakeOver(record Record) bool {
+	return record.State == StateLapsed && record.Token != c.claim.Token &&
+		(c.mayTakeOver() || neverStarted(record)) && bytes.Equal(record.Fingerprint, c.claim.Fingerprint)
 }
 
 // runLeased runs the handler under a lease that was asked for at the given time.
@@ -64,26 +68,23 @@ func (c *serverCall) runLeased(ctx context.Context, asked time.Time) (reply.Repl
 	ctx, lose := context.WithCancelCause(ctx)
 	defer lose(nil)
 
-	// Counted from the asking, the lease ends here no later than in the store.
+	// The timer starts from when the lease was requested, not granted, so that the
+	// handler is cancelled before another server can take over.
 	lease := c.claim.Lease
 	lapse := time.AfterFunc(lease-time.Since(asked), func() { lose(errLeaseLost) })
 	defer lapse.Stop()
-	renewal := time.AfterFunc(lease/3-time.Since(asked), func() { c.renewLease(ctx, lapse, lose) })
+	renewal := time.AfterFunc(lease/3-time.Since(asked), func() { c.keepRenewing(ctx, lapse, lose) })
 	defer renewal.Stop()
-
-	if time.Since(asked) >= lease {
-		return reply.Reply{}, errLeaseLost
-	}
 	return c.run(ctx, ModeLease)
 }
 
-// renewLease renews until ctx ends. A renewal still on its way then does no harm,
+// keepRenewing renews until ctx ends. A renewal still on its way then does no harm,
 // since it matches only a record that is unanswered.
-func (c *serverCall) renewLease(ctx context.Context, lapse *time.Timer, lose context.CancelCauseFunc) {
+func (c *serverCall) keepRenewing(ctx context.Context, lapse *time.Timer, lose context.CancelCauseFunc) {
 	lease := c.claim.Lease
 	for ctx.Err() == nil {
 		asked := time.Now()
-		record, err := c.update(context.WithoutCancel(ctx), Update{Write: c.claim.Write, IfToken: c.claim.Token, IfState: StateRunning})
+		record, err := c.renew(context.WithoutCancel(ctx))
 		pause := lease / 3
 		switch {
 		case ctx.Err() != nil:
@@ -99,37 +100,8 @@ func (c *serverCall) renewLease(ctx context.Context, lapse *time.Timer, lose con
 	}
 }
 
-// giveUpLease ends an attempt that has no answer. The record stays, to remember
-// that an attempt ran.
-func (c *serverCall) giveUpLease(ctx context.Context, cause error) Response {
-	response := c.fail(ctx, ErrInternal, "idem: handler failed", cause)
-	state := StateLapsed
-	if !c.mayTakeOver() || errors.Is(cause, errUnrecordable) {
-		state = StateIndeterminate
-	}
-	record, err := c.endLease(ctx, state, nil)
-	if err != nil {
-		c.log(ctx, slog.LevelWarn, "idem: lease left to lapse", err)
-	} else if record.State == StateIndeterminate {
-		return c.replay(ctx, record)
-	}
-	return response
-}
-
-// endLease writes the attempt's last word, if it still holds the record.
-func (c *serverCall) endLease(ctx context.Context, state State, encodedReply []byte) (Record, error) {
-	update := Update{Write: c.claim.Write, IfToken: c.claim.Token, IfState: StateRunning}
-	update.State, update.Lease, update.Reply = state, 0, encodedReply
-	if state == StateLapsed {
-		update.Token = reply.NewToken() // or a late renewal would take the lease back
-	}
-	for attempt := 1; ; attempt++ {
-		record, err := c.update(ctx, update)
-		if err == nil || attempt == recordRetries.Attempts {
-			return record, err
-		}
-		time.Sleep(recordRetries.Delay(attempt, 0))
-	}
+func (c *serverCall) renew(ctx context.Context) (Record, error) {
+	return c.update(ctx, Update{Write: c.claim.Write, IfToken: c.claim.Token, IfState: StateRunning})
 }
 
 // seal makes a lapsed lease final. The new token shuts its holder out.
@@ -142,7 +114,7 @@ func (c *serverCall) seal(ctx context.Context, lapsed Record) Response {
 		return c.storeFailed(ctx, err)
 	}
 	if len(record.Fingerprint) > 0 && !bytes.Equal(record.Fingerprint, lapsed.Fingerprint) {
-		return inProgress() // purged and claimed anew meanwhile
+		return inProgress() // The record was purged, and the key claimed anew, in the meantime.
 	}
 	return c.replay(ctx, record)
 }
@@ -157,5 +129,10 @@ func (c *serverCall) update(ctx context.Context, u Update) (Record, error) {
 	case matched:
 		return Record{ID: u.ID, State: u.State, Token: u.Token, Fingerprint: u.Fingerprint, Reply: u.Reply}, nil
 	}
-	return c.store.Get(ctx, u.ID)
+	record, err := c.store.Get(ctx, u.ID)
+	if turnedAway(err) {
+		// The update was tried, so this must not pass for a refusal of it.
+		err = errors.New("the record could not be read after an update: " + err.Error())
+	}
+	return record, err
 }

@@ -48,6 +48,10 @@ func (c *serverCall) resolve(ctx context.Context, since time.Time) Response {
 	switch {
 	case err != nil:
 		return c.storeFailed(ctx, err)
+	case neverStarted(record):
+		if ageKnown {
+			return c.abortUnstarted(ctx, tooEarly)
+		}
 	case record.State == StateLapsed:
 		return c.seal(ctx, record)
 	case record.State != StateAbsent:
@@ -57,4 +61,21 @@ func (c *serverCall) resolve(ctx context.Context, since time.Time) Response {
 	}
 	return Response{Problem: explain(ErrBadRequest,
 		`the key has no record and carries no time; say when it was first sent, with idem.Since or the member "since"`)}
+}
+
+// abortUnstarted aborts a call whose key was claimed but whose handler never ran.
+// That claim stands in for Resolve's own, so it must have been made within the same
+// window: otherwise the call may have run under an earlier record, since purged.
+func (c *serverCall) abortUnstarted(ctx context.Context, tooEarly error) Response {
+	record, err := c.store.Get(ctx, c.claim.ID) // Insert does not say when a record was created.
+	if err == nil && neverStarted(record) {
+		if created := record.Created; created.Before(c.claim.NotBefore) || !c.claim.NotAfter.IsZero() && created.After(c.claim.NotAfter) {
+			return c.answerOutsideWindow(created, tooEarly)
+		}
+		record, err = c.update(ctx, Update{Write: c.claim.Write, IfToken: unstartedToken, IfState: StateLapsed})
+	}
+	if err != nil {
+		return c.storeFailed(ctx, err)
+	}
+	return c.replay(ctx, record)
 }

@@ -6,8 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync/atomic"
+	"time"
 
 	"github.com/idemgen/idemgen/runtime/internal/fingerprint"
+	"github.com/idemgen/idemgen/runtime/internal/setup"
 )
 
 // A Scope says whose call this is: a tenant or an account, as the server has
@@ -24,8 +27,9 @@ type Service interface {
 	IdemServer() *Server
 }
 
-// A Server runs handlers at most once per key. It holds no state between calls,
-// so any number may share a store. It is safe for concurrent use.
+// A Server claims a call's key, runs its handler and records the answer, so that
+// a duplicate gets that answer again. All that it knows of a key is in the store,
+// which any number of servers may share. It is safe for concurrent use.
 type Server struct {
 	store    Store
 	txStore  TxStore // nil if store has no transactions
@@ -37,6 +41,10 @@ type Server struct {
 	maxReplyBytes      int
 	strict             bool
 	missingKeysAllowed bool
+
+	inFlight        inFlight
+	lateReleases    atomic.Int32 // See serverCall.release.
+	nextOverloadLog atomic.Int64 // in Unix seconds
 }
 
 type route struct{ service, method string }
@@ -86,7 +94,7 @@ func (s *Server) validate(d *declaration) error {
 	case dedupe.Mode == ModeTx && s.txStore == nil:
 		return fmt.Errorf("mode=tx needs a store with transactions, and %T has none; use a SQL store, or declare mode=lease", s.store)
 	}
-	return nil
+	return setup.FaultOf(s.store)
 }
 
 // IdemServer returns s.
@@ -148,7 +156,7 @@ func (s *Server) newCall(d *declaration, key string) *serverCall {
 
 func (c *serverCall) observed(ctx context.Context, req Request, serve func(context.Context) Response) Response {
 	ctx, end := observe(ctx, c.observer, req.activity(ActivityServe))
-	response := serve(ctx)
+	response := c.serveUnlessDraining(ctx, serve)
 	end(Ending{Err: response.err(), Executed: c.executed, Replayed: response.Replayed})
 	return response
 }
@@ -184,6 +192,15 @@ func (c *serverCall) fail(ctx context.Context, reserved error, message string, c
 func (c *serverCall) storeFailed(ctx context.Context, cause error) Response {
 	if ctx.Err() != nil {
 		return refuse(ErrUnavailable) // the caller left, which is no fault of the store
+	}
+	if turnedAway(cause) {
+		// A line for every refusal would add to the load.
+		const secondsBetweenLines = 10
+		now, next := time.Now().Unix(), c.nextOverloadLog.Load()
+		if now >= next && c.nextOverloadLog.CompareAndSwap(next, now+secondsBetweenLines) {
+			c.log(ctx, slog.LevelWarn, "idem: the store is turning calls away", cause)
+		}
+		return Response{Problem: ProblemOf(cause)}
 	}
 	return c.fail(ctx, ErrUnavailable, "idem: store failed", cause)
 }

@@ -2,6 +2,7 @@ package idem
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"time"
 )
@@ -12,6 +13,11 @@ import (
 // A Store is safe for concurrent use, judges all times by its own clock, and
 // compares IDs byte for byte. It bounds each operation by a timeout of its own,
 // since ctx may have none. After an error a write may or may not have happened.
+//
+// A store that is overloaded turns an operation away, without trying it, with a
+// copy of [ErrUnavailable] that has a RetryAfter. The caller is sent that Problem.
+// The last to be turned away should be updates of a running record, since they
+// belong to a handler that has already started.
 type Store interface {
 	// Insert writes a record unless its ID is taken or the store's clock is
 	// outside the claim's window, and returns what is there afterwards: the
@@ -33,6 +39,12 @@ type Store interface {
 	Scan(ctx context.Context, filter Filter) iter.Seq2[Record, error]
 }
 
+// turnedAway reports whether a store refused an operation without trying it.
+func turnedAway(err error) bool {
+	problem, ok := errors.AsType[*Problem](err)
+	return ok && problem.Is(ErrUnavailable) && problem.RetryAfter > 0
+}
+
 // A TxStore can share a transaction with a handler, as [ModeTx] needs.
 type TxStore interface {
 	Store
@@ -51,7 +63,8 @@ type Tx interface {
 	// Commit writes the reply where ID and token match, and commits. It returns
 	// nil only if claim, reply and effect are known to have committed together,
 	// so it fails if the transaction ended earlier, for whatever reason. The
-	// transaction is over when Commit returns.
+	// transaction is over when Commit returns. If the cause lies in what the
+	// handler did, and not in an outage, the error matches [ErrInternal].
 	Commit(ctx context.Context, commit Commit) error
 
 	// Rollback ends the transaction and frees the ID, if that has not happened

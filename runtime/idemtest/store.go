@@ -74,7 +74,7 @@ func (s *faultyStore) Insert(ctx context.Context, claim idem.Claim) (idem.Record
 	}
 	record, err := s.Store.Insert(ctx, claim)
 	if f == dieAfterClaim && err == nil {
-		return idem.Record{}, s.abandon(ctx, claim.Write)
+		return idem.Record{}, errors.Join(errInjected, s.abandon(ctx, claim.Write))
 	}
 	return record, err
 }
@@ -97,11 +97,13 @@ func (s *faultyStore) Update(ctx context.Context, update idem.Update) (bool, err
 }
 
 // abandon leaves a record as a dead holder would, without the wait for its lease.
+// The token changes, so that the server, which is not really dead, can write no more.
 func (s *faultyStore) abandon(ctx context.Context, held idem.Write) error {
 	s.lapsed.Store(true)
-	held.State, held.Lease, held.Reply = idem.StateLapsed, 0, nil
-	_, err := s.Store.Update(ctx, idem.Update{Write: held, IfToken: held.Token, IfState: idem.StateRunning})
-	return errors.Join(errInjected, err)
+	update := idem.Update{Write: held, IfToken: held.Token, IfState: idem.StateRunning}
+	update.State, update.Token, update.Lease, update.Reply = idem.StateLapsed, -held.Token, 0, nil
+	_, err := s.Store.Update(ctx, update)
+	return err
 }
 
 // withTransactions returns s as a TxStore, if the store that it wraps is one.

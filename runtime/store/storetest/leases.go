@@ -1,6 +1,7 @@
 package storetest
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/idem"
@@ -45,16 +46,25 @@ func leaseIsRenewed(e *env) {
 
 func crashIsTakenOverByOne(e *env) {
 	key := idem.NewKey()
-	severed := &interceptor{Store: e.Store, beforeUpdate: func(idem.Update) error { return errInjected }}
+	var reconnected atomic.Bool
+	severed := &interceptor{Store: e.Store, beforeUpdate: func(idem.Update) error {
+		if reconnected.Load() {
+			return nil
+		}
+		return errInjected
+	}}
 	crashed := e.hold(key, setup{store: severed, dedupe: idem.Dedupe{Lease: shortLease}})
 	receive(e, "the context of a handler that can't renew to end", crashed.handlerCtx.Done())
 	e.eventually("the lease to lapse", func() bool { return e.get(idOf(key)).State == idem.StateLapsed })
 
 	s := e.serve(setup{})
 	e.wantError(s.callWith(e.Context(), key, request{Amount: 2}), idem.Unknown, idem.ErrKeyReused)
-	s.wantAnswered(key, e.wantOneRun(spawn(e, 16, func(int) result { return s.retry(key) })()))
+	takeover := e.wantOneRun(spawn(e, 16, func(int) result { return s.retry(key) })())
 	e.wantRuns(key, 2)
 	e.wantError(crashed.finish(), idem.Unknown, idem.ErrUnavailable)
+	reconnected.Store(true)
+	e.must(crashed.server.Drain(e.Context())) // Its late answer must change nothing.
+	s.wantAnswered(key, takeover)
 }
 
 func lossCancelsTheHandler(e *env) {
@@ -139,10 +149,15 @@ func resolveSealsALapsedLease(e *env) {
 
 func leaseAcknowledgementsLost(e *env) {
 	healthy, key := e.serve(setup{}), idem.NewKey()
-	e.wantError(e.serve(setup{store: &interceptor{Store: e.Store, loseInsertReply: true}}).call(key), idem.Unknown, idem.ErrUnavailable)
+	unlucky := e.serve(setup{store: &interceptor{Store: e.Store, loseInsertReply: true}})
+	e.wantError(unlucky.call(key), idem.Unknown, idem.ErrUnavailable)
 	e.wantRuns(key, 0)
-	e.lapse(key)
-	e.wantFresh(healthy.call(key))
+	e.wantFresh(e.serve(setup{dedupe: idem.Dedupe{NoRerun: true}}).call(key))
+
+	key = idem.NewKey()
+	e.wantError(unlucky.call(key), idem.Unknown, idem.ErrUnavailable)
+	e.wantError(healthy.resolve(key), idem.Failed, idem.ErrAborted)
+	healthy.wantRecorded(key, idem.Failed, idem.ErrAborted)
 
 	key = idem.NewKey()
 	healthy.wantAnswered(key, e.wantFresh(e.serve(setup{store: &interceptor{Store: e.Store, loseUpdateReply: true}}).call(key)))
