@@ -15,6 +15,8 @@ require (
 	github.com/shirou/gopsutil/v4 v4.26.11
 )
 
+require github.com/kr/text v0.2.0 // indirect
+
 require (
 	filippo.io/edwards25519 v1.2.0 // indirect
 	github.com/agnivade/levenshtein v1.2.2 // indirect

@@ -84,8 +84,8 @@ func (d Database) drop(ctx context.Context, name string) error {
 	}
 	return d.withRedis(func(client *redis.Client) error {
 		keys := client.Scan(ctx, 0, name+"*", 1000).Iterator()
-		for key := range keys.Vals(ctx) {
-			if err := client.Unlink(ctx, key).Err(); err != nil {
+		for keys.Next(ctx) {
+			if err := client.Unlink(ctx, keys.Val()).Err(); err != nil {
 				return err
 			}
 		}
