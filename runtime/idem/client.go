@@ -19,6 +19,7 @@ type Client struct {
 	budget    *retry.Budget
 	keys      KeySource
 	observer  Observer
+	resolves  bool
 }
 
 // NewClient returns a client for generated code to wrap.
@@ -30,7 +31,12 @@ func NewClient(transport Transport, opts ...ClientOption) *Client {
 	return c
 }
 
-var errBudgetExhausted = errors.New("the retry budget is exhausted")
+// These are reasons to stop retrying.
+var (
+	errNoAttemptLeft   = errors.New("no attempt is left")
+	errBudgetExhausted = errors.New("the retry budget is exhausted")
+	errRetryForbidden  = errors.New("the server asked not to be retried")
+)
 
 func (c *Client) exchange(ctx context.Context, d *declaration, req Request, info *CallInfo) ([]byte, error) {
 	call := clientCall{Client: c, method: d, req: req, policy: retry.Default().With(d.retry).With(c.policy)}
@@ -39,7 +45,7 @@ func (c *Client) exchange(ctx context.Context, d *declaration, req Request, info
 
 	ctx, end := observe(ctx, c.observer, call.activity(ActivityCall))
 	if failure == nil {
-		failure = call.retryUntilAnswered(ctx)
+		failure = call.send(ctx)
 	}
 	*info = CallInfo{Key: call.req.Key, Replayed: call.response.Replayed, Attempts: call.requests}
 	if failure != nil {
@@ -58,6 +64,7 @@ type clientCall struct {
 	req    Request
 	named  bool // the key is the caller's, so it may have been used before
 
+	deadline time.Time
 	requests int
 	sent     bool // some byte may have left
 	response Response
@@ -95,63 +102,82 @@ func (c *clientCall) newKey(ctx context.Context) (string, error) {
 	return c.keys.NewKey(ctx)
 }
 
-func (c *clientCall) retryUntilAnswered(ctx context.Context) *callError {
+// send makes the call's attempts, and then resolves it if [WithResolve] applies.
+func (c *clientCall) send(ctx context.Context) *callError {
 	if err := ctx.Err(); err != nil {
 		return c.unanswered(fmt.Errorf("%w: %w", ErrNotSent, err))
 	}
-	deadline := time.Now().Add(c.policy.Deadline)
-	if callers, ok := ctx.Deadline(); ok && callers.Before(deadline) {
-		deadline = callers
+	began := time.Now()
+	c.deadline = began.Add(c.policy.Deadline)
+	if callers, ok := ctx.Deadline(); ok && callers.Before(c.deadline) {
+		c.deadline = callers
 	}
+	failure, stop := c.retryUntilAnswered(ctx, nil)
+	if errors.Is(stop, errNoAttemptLeft) && c.mayResolve() {
+		return c.resolve(ctx, failure.gaveUp(stop), began)
+	}
+	return failure.gaveUp(stop)
+}
 
-	var failure *callError
+// retryUntilAnswered returns how the call stands after its last attempt, and why
+// it was the last if another might have helped. It starts from how the call stands now.
+func (c *clientCall) retryUntilAnswered(ctx context.Context, failure *callError) (_ *callError, stop error) {
 	for failures, polls := 0, 0; ; {
-		failure = c.attempt(ctx, deadline, failure)
+		failure = c.attempt(ctx, failure)
 		if failure == nil || !failure.retryable {
-			return failure
+			return failure, nil
 		}
 
 		// A call that is running is no outage, so waiting for it costs no attempt or budget.
 		problem := c.response.Problem
 		running := problem != nil && problem.Is(ErrInProgress)
-		if running && c.req.Op == OpLookup {
-			return failure
-		}
-		var wait time.Duration
-		if running {
-			polls++
-			wait = c.policy.Delay(polls, c.jitter())
-		} else {
+		if !running {
 			failures++
-			wait = c.policy.Delay(failures, c.jitter())
 		}
-		if problem != nil {
-			wait = max(wait, min(problem.RetryAfter, c.policy.MaxBackoff))
-		}
-
-		var stop error
 		switch {
+		case running && c.req.Op == OpLookup:
+			return failure, nil
 		case ctx.Err() != nil:
 			stop = ctx.Err()
+		case problem != nil && problem.RetryAfter < 0:
+			stop = errRetryForbidden
+		case running:
+			polls++
+			stop = c.pause(ctx, c.delay(polls), false)
 		case failures >= c.policy.Attempts:
-			stop = fmt.Errorf("no attempt is left of %d", c.policy.Attempts)
-		case wait >= time.Until(deadline):
-			stop = context.DeadlineExceeded
-		case !running && c.budget != nil && !c.budget.Spend():
-			stop = errBudgetExhausted
+			stop = fmt.Errorf("%w of %d", errNoAttemptLeft, c.policy.Attempts)
 		default:
-			stop = sleep(ctx, wait)
+			stop = c.pause(ctx, c.delay(failures), true)
 		}
 		if stop != nil {
-			failure.cause = fmt.Errorf("%w; gave up: %w", failure.cause, stop)
-			return failure
+			return failure, stop
 		}
 	}
 }
 
+// delay returns the wait before retry number n, which the last response may lengthen.
+func (c *clientCall) delay(n int) time.Duration {
+	wait := c.policy.Delay(n, c.jitter())
+	if problem := c.response.Problem; problem != nil {
+		wait = max(wait, min(problem.RetryAfter, c.policy.MaxBackoff))
+	}
+	return wait
+}
+
+// pause waits before another request, or returns why there can be none.
+func (c *clientCall) pause(ctx context.Context, wait time.Duration, costsBudget bool) error {
+	switch {
+	case wait >= time.Until(c.deadline):
+		return context.DeadlineExceeded
+	case costsBudget && c.budget != nil && !c.budget.Spend():
+		return errBudgetExhausted
+	}
+	return sleep(ctx, wait)
+}
+
 // attempt sends the request once, and returns how the call stands after that.
-func (c *clientCall) attempt(ctx context.Context, deadline time.Time, previous *callError) *callError {
-	ctx, cancel := context.WithTimeout(ctx, min(c.policy.AttemptTimeout, time.Until(deadline)))
+func (c *clientCall) attempt(ctx context.Context, previous *callError) *callError {
+	ctx, cancel := context.WithTimeout(ctx, min(c.policy.AttemptTimeout, time.Until(c.deadline)))
 	defer cancel()
 	c.requests++
 	if c.observer != nil {

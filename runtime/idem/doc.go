@@ -6,7 +6,8 @@
 //
 //   - [Succeeded]: it took effect.
 //   - [Failed]: it did not, and never will.
-//   - [Unknown]: it may have. Call again under [KeyOf] the error, or resolve that key.
+//   - [Unknown]: it may have. If it is [Retryable], call again under [KeyOf] the error.
+//     A client with [WithResolve] has already resolved the key where that is safe.
 //
 // Applications mostly use the outcomes, the errors, the ContextWith functions and
 // the options. [Method] and [Handler] are for generated code and adapters;

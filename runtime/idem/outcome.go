@@ -80,11 +80,16 @@ func (e *callError) Unwrap() []error {
 	return []error{e.declared, e.cause}
 }
 
-func errorFromProblem(d *declaration, key string, problem *Problem) *callError {
-	e := &callError{method: d, key: key, cause: problem, retryable: problem.isTransient()}
-	if problem.provesFailure() {
-		e.outcome = Failed
+// gaveUp adds the reason for which retrying stopped, if there is one.
+func (e *callError) gaveUp(reason error) *callError {
+	if reason != nil {
+		e.cause = fmt.Errorf("%w; gave up: %w", e.cause, reason)
 	}
+	return e
+}
+
+func errorFromProblem(d *declaration, key string, problem *Problem) *callError {
+	e := &callError{method: d, key: key, cause: problem, outcome: problem.Outcome(), retryable: problem.isTransient()}
 	for _, declared := range d.errors {
 		if declared.code == problem.Code {
 			e.declared, e.retryable = declared.restore(problem.Data), false

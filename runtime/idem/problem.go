@@ -19,7 +19,7 @@ type Problem struct {
 
 	Recorded   bool          // it comes from a record, so it is final
 	InDoubt    bool          // an earlier attempt ran and did not finish, so it may have had an effect
-	RetryAfter time.Duration // the wait that the server asks for, or 0
+	RetryAfter time.Duration // the wait that the server asks for, or 0; negative if it forbids a prompt retry
 }
 
 // The errors with reserved codes, to be tested for with [errors.Is].
@@ -85,12 +85,19 @@ func (p *Problem) Is(target error) bool {
 	return ok && p.Code != "" && p.Code == other.Code
 }
 
-// provesFailure asks for more than the word "aborted", which gateways use too.
-func (p *Problem) provesFailure() bool {
+// Outcome returns what the problem proves of the call that it answers: [Failed]
+// or [Unknown]. It is for adapters that tell it to callers in other languages.
+// For the error of a call, use [OutcomeOf].
+func (p *Problem) Outcome() Outcome {
+	failed := p.Recorded && !p.InDoubt
 	if reply.IsReserved(p.Code) {
-		return p.Is(ErrAborted) && p.Status == 410
+		// The status counts too, because gateways also use the word "aborted".
+		failed = p.Is(ErrAborted) && p.Status == 410
 	}
-	return p.Recorded && !p.InDoubt
+	if failed {
+		return Failed
+	}
+	return Unknown
 }
 
 func (p *Problem) isTransient() bool {
