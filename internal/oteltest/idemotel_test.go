@@ -151,6 +151,22 @@ func TestAServerReadsLowerCaseNamesAndTamesABadKey(t *testing.T) {
 	}
 }
 
+func TestAServersSpanHasAKeyFromTheRequest(t *testing.T) {
+	o := observe(t, echo)
+	keyed := &idem.Method[string, string]{Service: "Bank", Name: "Refund", Key: func(order string) string { return order }}
+	server, err := idem.NewServer(o.store, idem.Unscoped, []idem.Handler{keyed.Handler(echo)}, idem.WithObserver(o))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i, header := range []string{"", "ignored"} {
+		_, _ = server.RoundTrip(t.Context(), idem.Request{Service: "Bank", Method: "Refund", Key: header, Body: []byte(`"order-7"`)})
+		attributes := attribute.NewSet(o.spans.Ended()[i].Attributes()...)
+		if key, _ := attributes.Value("idem.key"); key.AsString() != "order-7" {
+			t.Errorf("with the header %q, the span has %s", header, encode(attributes))
+		}
+	}
+}
+
 func TestMetrics(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		o := observe(t, func(_ context.Context, text string) (string, error) {

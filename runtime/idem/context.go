@@ -80,6 +80,21 @@ type handlerContext struct {
 	context.Context
 	id   RecordID
 	mode Mode
+	tx   *handlerTx // It is set if and only if mode is ModeTx.
+}
+
+func newHandlerContext(ctx context.Context, id RecordID, mode Mode) *handlerContext {
+	handler := &handlerContext{Context: ctx, id: id, mode: mode}
+	switch mode {
+	case ModeTx:
+		handler.tx = new(handlerTx)
+	case ModeNone:
+		// A read that a tx handler calls in process is still inside that transaction.
+		if outer, ok := ctx.Value(handlerKey{}).(*handlerContext); ok && outer.tx != nil && !outer.tx.hasCommitted() {
+			handler.mode, handler.tx = ModeTx, outer.tx
+		}
+	}
+	return handler
 }
 
 func (c *handlerContext) Value(key any) any {
@@ -110,11 +125,11 @@ func keyInContext(ctx context.Context) (key string, named bool, refusal *Problem
 func checkNestedCall(ctx context.Context, named bool) *Problem {
 	handler, ok := ctx.Value(handlerKey{}).(*handlerContext)
 	switch {
-	case !ok:
+	case !ok, handler.mode == ModeTx && handler.tx.hasCommitted():
 		return nil
 	case handler.mode == ModeTx:
 		return explain(ErrBadRequest, "the handler of %s.%s has mode=tx, and its rollback could not undo this call; "+
-			"declare it mode=lease and name the call with idem.ContextWithStep, or write the call to an outbox table",
+			"declare it mode=lease and name the call with idem.ContextWithStep, make the call in idem.AfterCommit, or write it to an outbox table",
 			handler.id.Service, handler.id.Method)
 	case !named:
 		return explain(ErrMissingKey, "the handler of %s.%s may run again, and would repeat this call under a new key; "+

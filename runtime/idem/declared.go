@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"reflect"
 
-	"github.com/idemgen/idemgen/runtime/internal/jsonwire"
 	"github.com/idemgen/idemgen/runtime/internal/reply"
 )
 
@@ -43,7 +42,7 @@ func DeclareSentinel(sentinel error, code string, status int) DeclaredError {
 }
 
 // DeclareType declares an error type, whose values travel as JSON.
-// [errors.As] finds it at the caller.
+// [errors.As] finds it at the caller, without the fields that JSON skips.
 func DeclareType[E error](code string, status int) DeclaredError {
 	return DeclaredError{
 		code:   code,
@@ -62,14 +61,8 @@ func DeclareType[E error](code string, status int) DeclaredError {
 			}
 			return nil
 		},
-		encode: func(matched error) ([]byte, error) { return json.Marshal(new(matched.(E))) },
-		restore: func(data []byte) error {
-			var restored *E // stays nil for null, where an E might be a nil pointer
-			if jsonwire.Decode(data, &restored) == nil && restored != nil {
-				return *restored
-			}
-			return nil // the caller still has the code
-		},
+		encode:  func(matched error) ([]byte, error) { return json.Marshal(new(matched.(E))) },
+		restore: restore[E],
 	}
 }
 
@@ -90,9 +83,15 @@ func (e DeclaredError) validate() error {
 	return reply.CheckFailure(e.code, e.status)
 }
 
-// finalProblem returns the final answer that a handler's error is, or else the
-// error as the cause of a transient failure.
-func finalProblem(declarations []DeclaredError, err error) (*Problem, error) {
+// A finalError is an error of a handler or a check that is an answer for the caller.
+type finalError struct {
+	*Problem
+	unrecorded bool // It is declared with record=false.
+}
+
+// finalErrorOf returns the answer that err is, or else err as the cause of a
+// transient failure.
+func finalErrorOf(declarations []DeclaredError, err error) (*finalError, error) {
 	for cause := range ownCauses(err) {
 		// Nothing is final that rests on a call without an answer. A read's answers
 		// are never recorded, so they are Unknown too.
@@ -108,11 +107,13 @@ func finalProblem(declarations []DeclaredError, err error) (*Problem, error) {
 				if encodeErr != nil {
 					return nil, fmt.Errorf("the declared error %q can't be encoded: %w", declared.code, encodeErr)
 				}
-				return &Problem{Status: declared.status, Code: declared.code, Detail: matched.Error(), Data: data}, nil
+				problem := &Problem{Status: declared.status, Code: declared.code, Detail: matched.Error(), Data: data}
+				return &finalError{problem, declared.unrecorded}, nil
 			}
 		}
 		if own, ok := cause.(*Problem); ok && reply.CheckFailure(own.Code, own.Status) == nil {
-			return &Problem{Status: own.Status, Code: own.Code, Detail: own.Detail, Data: own.Data}, nil
+			problem := &Problem{Status: own.Status, Code: own.Code, Detail: own.Detail, Data: own.Data, RetryAfter: own.RetryAfter}
+			return &finalError{Problem: problem}, nil
 		}
 	}
 	return nil, err

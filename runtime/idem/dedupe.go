@@ -18,15 +18,10 @@ import (
 // conflictReruns paces a transaction that loses to others.
 var conflictReruns = retry.Policy{Attempts: 20, Backoff: 2 * time.Millisecond, MaxBackoff: 200 * time.Millisecond}
 
+// serve answers a call that has been admitted and checked.
 func (c *serverCall) serve(ctx context.Context) Response {
 	if c.method.dedupe.Mode == ModeNone {
 		return c.serveUnrecorded(ctx)
-	}
-	if c.claim.ID.Key == "" && c.missingKeysAllowed {
-		c.claim.ID.Key = NewKey()
-	}
-	if problem := c.admit(ctx); problem != nil {
-		return Response{Problem: problem}
 	}
 	if err := ctx.Err(); err != nil {
 		return c.storeFailed(ctx, err)
@@ -41,12 +36,7 @@ func (c *serverCall) serve(ctx context.Context) Response {
 func (c *serverCall) serveUnrecorded(ctx context.Context) Response {
 	ctx, cancel := context.WithTimeout(ctx, c.method.dedupe.HandlerTimeout)
 	defer cancel()
-	c.claim.ID.Key = ""
-	mode := ModeNone
-	if outer, ok := ctx.Value(handlerKey{}).(*handlerContext); ok && outer.mode == ModeTx {
-		mode = ModeTx // called in process, it is still inside that transaction
-	}
-	answer, err := c.run(ctx, mode)
+	answer, err := c.run(ctx, ModeNone)
 	if err != nil {
 		return c.fail(ctx, ErrInternal, "idem: handler failed", err)
 	}
@@ -76,11 +66,17 @@ func (c *serverCall) serveInTx(ctx context.Context) Response {
 		// client's attempt timeout could never finish.
 		ctx = context.WithoutCancel(ctx)
 		answer, committing, err := c.runAndCommit(ctx, tx)
+		refusal, refused := err.(*finalError) //nolint:errorlint // A refusal that is joined to a timeout is no answer.
 		switch {
 		case err == nil:
+			if !answer.Failed() {
+				c.lastTx.commit(&handlerContext{ctx, c.claim.ID, ModeTx, c.lastTx}, c.inFlight.detach)
+			}
 			return respond(answer)
 		case attempt < conflictReruns.Attempts && tx.Conflicted(err):
 			time.Sleep(conflictReruns.Delay(attempt, rand.Float64()))
+		case refused:
+			return Response{Problem: refusal.Problem}
 		case committing && (errors.Is(err, ErrInternal) || tx.Conflicted(err)):
 			return c.fail(ctx, ErrInternal, "idem: commit refused", err)
 		case committing:

@@ -21,7 +21,10 @@ type charge struct {
 	Tags   []string
 }
 
-var errDeclined = errors.New("declined")
+var (
+	errDeclined = errors.New("declined")
+	errTypo     = errors.New("the card number has a typo")
+)
 
 type limitError struct{ Limit int }
 
@@ -38,6 +41,7 @@ func chargeMethod(dedupe idem.Dedupe) *idem.Method[charge, int] {
 			idem.DeclareSentinel(errDeclined, "declined", 402),
 			idem.DeclareType[limitError]("limit", 429),
 			idem.DeclareType[*pointerError]("pointer", 503),
+			idem.DeclareSentinel(errTypo, "typo", 503).Unrecorded(),
 		},
 	}
 }

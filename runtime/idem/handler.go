@@ -35,15 +35,26 @@ func (h *typedHandler[Req, Res]) serveEncoded(ctx context.Context, call *serverC
 	if call.strict && h.method.Codec == nil {
 		codec = jsoncodec.Codec[Req, Res]{Strict: true}
 	}
-	req, err := codec.DecodeRequest(body)
+	decode := func() (Req, error) { return codec.DecodeRequest(body) }
+
+	// Decoding can be costly, so a request is admitted first unless it holds its own key.
+	if h.method.Key == nil {
+		if problem := call.admitCall(ctx); problem != nil {
+			return Response{Problem: problem}
+		}
+	}
+	req, err := decode()
 	if err != nil {
 		return Response{Problem: explain(ErrBadRequest, "%v", err)}
 	}
 	if h.method.Key != nil {
-		call.claim.ID.Key = h.method.Key(req)
+		call.claim.ID.Key, call.mergedKey = h.method.Key(req), ""
+		if problem := call.admitCall(ctx); problem != nil {
+			return Response{Problem: problem}
+		}
 	}
 	// A handler may modify its request, so a rerun gets a new one.
-	return h.serve(ctx, call, req, func() (Req, error) { return codec.DecodeRequest(body) })
+	return h.serve(ctx, call, req, decode)
 }
 
 func (m *Method[Req, Res]) callServer(ctx context.Context, s *Server, req Req) (Res, error) {
@@ -57,6 +68,9 @@ func (m *Method[Req, Res]) callServer(ctx context.Context, s *Server, req Req) (
 	}
 	call := s.newCall(h.declaration, key)
 	response := call.observed(ctx, Request{Service: m.Service, Method: m.Name, Key: key}, func(ctx context.Context) Response {
+		if problem := call.admitCall(ctx); problem != nil {
+			return Response{Problem: problem}
+		}
 		return h.serve(ctx, call, req, nil)
 	})
 	var info CallInfo
@@ -70,7 +84,13 @@ type work func(ctx context.Context, rerun bool) ([]byte, error)
 
 var errArgumentsChanged = errors.New("the handler modified its arguments, so it can't be rerun")
 
+// serve checks and fingerprints a call that has been admitted, and hands it to the protocol.
 func (h *typedHandler[Req, Res]) serve(ctx context.Context, call *serverCall, req Req, decodeAgain func() (Req, error)) Response {
+	if len(call.checks) > 0 { // Without a check, req need not be copied to the heap.
+		if problem := call.check(ctx, OpCall, req); problem != nil {
+			return Response{Problem: problem}
+		}
+	}
 	codec := h.method.codec()
 	if h.declaration.dedupe.Mode != ModeNone {
 		var err error
@@ -109,7 +129,8 @@ func (h *typedHandler[Req, Res]) fingerprint(req Req) (fingerprint.Sum, error) {
 // errUnrecordable means that the handler finished, but its answer is of no use.
 var errUnrecordable = errors.New("the answer can't be recorded")
 
-// run runs the handler, and returns its final answer or why there is none.
+// run runs the handler, and returns the answer to record or why there is none.
+// That may be a [*finalError], if the handler refuses without using up the key.
 func (c *serverCall) run(ctx context.Context, mode Mode) (answer reply.Reply, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -119,17 +140,22 @@ func (c *serverCall) run(ctx context.Context, mode Mode) (answer reply.Reply, er
 	rerun := c.executed
 	c.executed = true
 	answer = reply.Reply{Kind: reply.Success, Codec: c.method.codec}
-	answer.Body, err = c.work(&handlerContext{ctx, c.claim.ID, mode}, rerun)
+	handlerCtx := newHandlerContext(ctx, c.claim.ID, mode)
+	c.lastTx = handlerCtx.tx
+	answer.Body, err = c.work(handlerCtx, rerun)
 	if err != nil {
-		problem, err := finalProblem(c.method.errors, err)
-		if err != nil {
+		final, err := finalErrorOf(c.method.errors, err)
+		switch {
+		case err != nil:
 			return reply.Reply{}, err
+		case final.unrecorded && mode == ModeTx:
+			return reply.Reply{}, final
 		}
-		answer.Kind, answer.Body = reply.Failure, problem.Data
-		answer.Status, answer.Code, answer.Detail = problem.Status, problem.Code, problem.Detail
+		answer.Kind, answer.Body = reply.Failure, final.Data
+		answer.Status, answer.Code, answer.Detail = final.Status, final.Code, final.Detail
 	}
-	if size := len(answer.Body) + len(answer.Detail); size > c.maxReplyBytes {
-		return reply.Reply{}, fmt.Errorf("%w: it has %d bytes, and the limit is %d", errUnrecordable, size, c.maxReplyBytes)
+	if err := checkSize(answer, c.maxReplyBytes); err != nil {
+		return reply.Reply{}, err
 	}
 	return answer, nil
 }

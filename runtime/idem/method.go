@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/internal/jsoncodec"
+	"github.com/idemgen/idemgen/runtime/internal/reply"
 	"github.com/idemgen/idemgen/runtime/retry"
 )
 
@@ -82,12 +83,22 @@ type declaration struct {
 	retry         retry.Policy
 	errors        []DeclaredError
 	codec         string
+	keyInRequest  bool
+
+	translateRefusal func(error) error // See [reply.RefusalTranslator]. It may be nil.
 }
 
 func (d *declaration) String() string { return d.service + "." + d.name }
 
 func (m *Method[Req, Res]) declaration() *declaration {
-	return &declaration{m.Service, m.Name, m.Dedupe.withDefaults(), m.Retry, m.Errors, m.codec().Name()}
+	d := &declaration{
+		service: m.Service, name: m.Name, dedupe: m.Dedupe.withDefaults(), retry: m.Retry, errors: m.Errors,
+		codec: m.codec().Name(), keyInRequest: m.Key != nil,
+	}
+	if translator, ok := m.Codec.(reply.RefusalTranslator); ok {
+		d.translateRefusal = translator.TranslateRefusal
+	}
+	return d
 }
 
 func (m *Method[Req, Res]) codec() Codec[Req, Res] {

@@ -46,6 +46,10 @@ type Ending struct {
 	Replayed        bool  // the answer came from an earlier request's record
 	BudgetExhausted bool  // the call gave up for want of retry budget
 	Purged          int64 // records removed
+
+	// Key is the key that a request was served under. It differs from [Activity.Key]
+	// if the server found it only later, as in a field of the request.
+	Key string
 }
 
 func observe(ctx context.Context, observer Observer, activity Activity) (context.Context, func(Ending)) {

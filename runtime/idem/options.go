@@ -68,7 +68,8 @@ func WithLogger(logger *slog.Logger) ServerOption {
 
 // WithMaxReplyBytes limits an encoded answer; the default is 4 MiB. A larger one
 // is [ErrInternal], and its transaction rolls back. After a [ModeLease] handler,
-// whose effect stays, it is [ErrIndeterminate].
+// whose effect stays, it is [ErrIndeterminate]. An error that passes the limit
+// only once it is escaped for JSON reaches the caller with its text cut short.
 func WithMaxReplyBytes(n int) ServerOption {
 	return serverOption(func(s *Server) { s.maxReplyBytes = n })
 }

@@ -7,10 +7,21 @@ import (
 	"github.com/idemgen/idemgen/runtime/internal/reply"
 )
 
-func (c *serverCall) lookup(ctx context.Context) Response {
+// query serves a Lookup or a Resolve.
+func (c *serverCall) query(ctx context.Context, req Request) Response {
 	if problem := c.admit(ctx); problem != nil {
 		return Response{Problem: problem}
 	}
+	if problem := c.check(ctx, req.Op, nil); problem != nil {
+		return Response{Problem: problem}
+	}
+	if req.Op == OpLookup {
+		return c.lookup(ctx)
+	}
+	return c.resolve(ctx, req.Since)
+}
+
+func (c *serverCall) lookup(ctx context.Context) Response {
 	record, err := c.store.Get(ctx, c.claim.ID)
 	switch {
 	case err != nil:
@@ -23,9 +34,6 @@ func (c *serverCall) lookup(ctx context.Context) Response {
 
 // resolve races the call for its key. If it wins, the call can never run.
 func (c *serverCall) resolve(ctx context.Context, since time.Time) Response {
-	if problem := c.admit(ctx); problem != nil {
-		return Response{Problem: problem}
-	}
 	c.claim.State, c.claim.Reply = StateAnswered, reply.Reply{Kind: reply.Aborted}.Encode()
 
 	// "Aborted" is true only if no earlier record can have been purged.

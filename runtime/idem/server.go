@@ -16,7 +16,7 @@ import (
 // A Scope says whose call this is: a tenant or an account, as the server has
 // authenticated it. Keys are compared only within a scope, of at most 255 bytes.
 // An error refuses the call with [ErrNoScope], or with [ErrUnavailable] if it
-// wraps that. A [ModeNone] method has no key, and is not asked for a scope.
+// wraps that. A [ModeNone] method has no key, and needs no scope.
 type Scope func(ctx context.Context) (string, error)
 
 // Unscoped is the [Scope] of a service whose callers may see each other's replies.
@@ -38,6 +38,7 @@ type Server struct {
 
 	logger             *slog.Logger
 	observer           Observer
+	checks             []func(context.Context, Incoming) error
 	maxReplyBytes      int
 	strict             bool
 	missingKeysAllowed bool
@@ -100,6 +101,13 @@ func (s *Server) validate(d *declaration) error {
 // IdemServer returns s.
 func (s *Server) IdemServer() *Server { return s }
 
+// NeedsKey reports whether a call to the method takes its key from [Request.Key].
+// If not, a transport has no reason to refuse a key that it can't read.
+func (s *Server) NeedsKey(service, method string) bool {
+	handler := s.handlers[route{service, method}]
+	return handler != nil && handler.declared().dedupe.Mode != ModeNone && !handler.declared().keyInRequest
+}
+
 // RoundTrip serves one encoded request, for a network handler or as a [Transport]
 // in process. It returns when the handler does, even if ctx ends first.
 // The error is always nil.
@@ -110,14 +118,13 @@ func (s *Server) RoundTrip(ctx context.Context, req Request) (Response, error) {
 		return Response{Problem: explain(ErrNoMethod, "there is no %s of %q in %q", req.Op, req.Method, req.Service)}, nil
 	}
 	call := s.newCall(handler.declared(), req.Key)
+	call.mergedKey = req.MergedKey
 	return call.observed(ctx, req, func(ctx context.Context) Response {
 		switch req.Op {
 		case OpCall:
 			return handler.serveEncoded(ctx, call, req.Body)
-		case OpLookup:
-			return call.lookup(ctx)
-		case OpResolve:
-			return call.resolve(ctx, req.Since)
+		case OpLookup, OpResolve:
+			return call.query(ctx, req)
 		}
 		return Response{Problem: explain(ErrBadRequest, "operation %s is unknown", req.Op)}
 	}), nil
@@ -140,9 +147,11 @@ func unpack(d *declaration, key string, response Response, info *CallInfo) ([]by
 // A serverCall is one request on its way through a server.
 type serverCall struct {
 	*Server
-	method   *declaration
-	claim    Claim
-	executed bool
+	method    *declaration
+	claim     Claim
+	mergedKey string // See [Request.MergedKey].
+	executed  bool
+	lastTx    *handlerTx // of the handler's latest run
 
 	fingerprint fingerprint.Sum
 	work        work
@@ -157,8 +166,23 @@ func (s *Server) newCall(d *declaration, key string) *serverCall {
 func (c *serverCall) observed(ctx context.Context, req Request, serve func(context.Context) Response) Response {
 	ctx, end := observe(ctx, c.observer, req.activity(ActivityServe))
 	response := c.serveUnlessDraining(ctx, serve)
-	end(Ending{Err: response.err(), Executed: c.executed, Replayed: response.Replayed})
+	if response.Problem != nil {
+		response.Problem.shortenToFit(c.maxReplyBytes)
+	}
+	end(Ending{Err: response.err(), Key: c.claim.ID.Key, Executed: c.executed, Replayed: response.Replayed})
 	return response
+}
+
+// admitCall is admit for a call, which may do without a key.
+func (c *serverCall) admitCall(ctx context.Context) *Problem {
+	switch id := &c.claim.ID; {
+	case c.method.dedupe.Mode == ModeNone:
+		id.Key = ""
+		return nil
+	case id.Key == "" && c.missingKeysAllowed:
+		id.Key = NewKey()
+	}
+	return c.admit(ctx)
 }
 
 // admit checks the key, finds the scope, and readies the claim.
@@ -179,6 +203,17 @@ func (c *serverCall) admit(ctx context.Context) *Problem {
 		return ProblemOf(ErrNoScope)
 	}
 	id.Scope = scope
+	if c.mergedKey != "" && checkKey(c.mergedKey) == nil {
+		merged := id
+		merged.Key = c.mergedKey
+		record, err := c.store.Get(ctx, merged)
+		if err != nil {
+			return c.storeFailed(ctx, err).Problem
+		}
+		if record.State != StateAbsent {
+			id = merged
+		}
+	}
 	c.claim = newClaim(id, c.method.dedupe)
 	return nil
 }

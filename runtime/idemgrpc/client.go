@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -23,6 +24,7 @@ type Client struct {
 
 // NewClient returns a client for the methods. List only those that the server
 // deduplicates, and reads: a retry of any other could repeat its effect.
+// For [idem.WithResolve], the server needs [Server.RegisterQueries].
 func NewClient(methods []Method, opts ...idem.ClientOption) (*Client, error) {
 	table, err := newMethodTable(methods)
 	if err != nil {
@@ -49,7 +51,7 @@ func (c *Client) Intercept(ctx context.Context, fullMethod string, req, reply an
 		return status.Errorf(codes.Internal, "idemgrpc: the request is a %T, not a protobuf message", req)
 	}
 	md, _ := metadata.FromOutgoingContext(ctx)
-	key, problem := readKey(md, message)
+	key, problem := keyAsSent(md, message)
 	if problem != nil && m.Dedupe.Mode != idem.ModeNone {
 		return &clientError{problem, statusOf(problem)}
 	}
@@ -57,8 +59,12 @@ func (c *Client) Intercept(ctx context.Context, fullMethod string, req, reply an
 	if key != "" && key != idem.HandlerKey(ctx) {
 		ctx = fallbackContext{ctx, idem.ContextWithKey(context.Background(), key)}
 	}
-	call := &clientCall{invoke: func(ctx context.Context, _ idem.Request, own []grpc.CallOption) error {
-		return invoker(ctx, fullMethod, req, reply, conn, append(opts[:len(opts):len(opts)], own...)...)
+	call := &clientCall{invoke: func(ctx context.Context, attempt idem.Request, own []grpc.CallOption) error {
+		route, sent := fullMethod, req
+		if attempt.Op != idem.OpCall { // idem.WithResolve is following the call up
+			route, sent = queryRoute(m.Service, m.Name, attempt.Op), sinceMessage(attempt.Since)
+		}
+		return invoker(ctx, route, sent, reply, conn, slices.Concat(opts, own)...)
 	}}
 	_, err := m.Call(call.attach(ctx), c.client, message)
 	return call.conclude(ctx, err)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -201,28 +200,5 @@ func TestQueriesPassTheServersInterceptors(t *testing.T) {
 	wantError(t, err, codes.PermissionDenied, idem.Unknown)
 	if route := status.Convert(err).Message(); route != "/idemgen.test.Bank.Transfer/Resolve" {
 		t.Errorf("the route is %q", route)
-	}
-}
-
-// A courier is an observer that sends a header, as idemotel does, and keeps what arrives.
-type courier struct{ arrived atomic.Value }
-
-func (c *courier) Observe(ctx context.Context, activity idem.Activity) (context.Context, func(idem.Ending)) {
-	switch activity.Kind {
-	case idem.ActivityAttempt:
-		activity.Header["Traceparent"] = []string{"sent"}
-	case idem.ActivityServe:
-		c.arrived.Store(strings.Join(activity.Header["traceparent"], ","))
-	}
-	return ctx, func(idem.Ending) {}
-}
-
-func TestAnObserversHeaderCrossesTheWire(t *testing.T) {
-	bank := startBank(t, testMethods, succeed)
-	client := bank.stockClient(t, grpc.WithUnaryInterceptor(newInterceptor(t, idem.WithObserver(&courier{})).Intercept))
-	_, err := client.Transfer(t.Context(), &bankpb.Order{})
-	check(t, err)
-	if got := bank.observer.arrived.Load(); got != "sent" {
-		t.Errorf("got %q", got)
 	}
 }

@@ -23,6 +23,14 @@ func (codec) AppendCanonical(dst []byte, req proto.Message) ([]byte, error) {
 	return appendMessage(dst, message, requestIDField(message), 0)
 }
 
+// TranslateRefusal lets the function of [idem.WithCheck] refuse with any status.
+func (codec) TranslateRefusal(err error) error {
+	if own := ownStatus(err); own != nil {
+		return problemOf(own)
+	}
+	return err
+}
+
 // decode leaves required fields to whoever encodes the message.
 func decode(messageType protoreflect.MessageType, data []byte) (proto.Message, error) {
 	message := messageType.New().Interface()

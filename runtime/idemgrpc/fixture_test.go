@@ -42,7 +42,7 @@ type testBank struct {
 	store         *memstore.Store
 	server        *grpc.Server
 	address       string
-	observer      courier
+	options       []idem.ServerOption
 	runs, effects atomic.Int64
 }
 
@@ -75,9 +75,15 @@ func startBank(t *testing.T, methods []idemgrpc.Method, behave behaviour, before
 	return b.serve(t, b.store, b, methods, before...)
 }
 
+func startBankWith(t *testing.T, behave behaviour, options ...idem.ServerOption) *testBank {
+	t.Helper()
+	b := &testBank{behave: behave, store: memstore.New(memstore.WithPurgeInterval(0)), options: options}
+	return b.serve(t, b.store, b, testMethods)
+}
+
 func (b *testBank) serve(t *testing.T, store idem.Store, bank bankpb.BankServer, methods []idemgrpc.Method, before ...grpc.UnaryServerInterceptor) *testBank {
 	t.Helper()
-	dedupe, err := idemgrpc.NewServer(store, tenantOf, methods, idem.WithObserver(&b.observer), idem.WithLogger(slog.New(slog.DiscardHandler)))
+	dedupe, err := idemgrpc.NewServer(store, tenantOf, methods, append(b.options, idem.WithLogger(slog.New(slog.DiscardHandler)))...)
 	check(t, err)
 	b.server = grpc.NewServer(grpc.ChainUnaryInterceptor(append(before, dedupe.Intercept)...))
 	bankpb.RegisterBankServer(b.server, bank)

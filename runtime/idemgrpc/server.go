@@ -61,6 +61,7 @@ func (s *Server) Intercept(ctx context.Context, req any, info *grpc.UnaryServerI
 	transient := call.err != nil && response.Problem != nil && response.Problem.Is(idem.ErrInternal)
 	own := ownStatus(call.err)
 	if transient && (m.Dedupe.Mode == idem.ModeNone || own != nil && meaningOf(own.Code()).finalCode == "") {
+		_ = grpc.SetTrailer(ctx, metadata.Pairs(trailerOutcome, idem.Unknown.String())) // a caller that has gone will ask again
 		return nil, call.err
 	}
 	return answer(ctx, m, response)
@@ -103,13 +104,14 @@ func (s *Server) queryHandler(m *method, op idem.Op) grpc.MethodHandler {
 
 func (s *Server) serve(ctx context.Context, m *method, message proto.Message, req idem.Request) idem.Response {
 	md, _ := metadata.FromIncomingContext(ctx) // a copy
-	key, problem := readKey(md, message)
+	key, merged, problem := readKey(md, message)
 	if problem != nil && m.Dedupe.Mode != idem.ModeNone {
 		return idem.Response{Problem: problem}
 	}
 	// Handlers often forward their metadata, and their calls must not inherit the key.
 	md.Delete(MetadataKey)
-	req.Service, req.Method, req.Key, req.Header = m.Service, m.Name, key, md
+	md.Delete(metadataExactKey)
+	req.Service, req.Method, req.Key, req.MergedKey, req.Header = m.Service, m.Name, key, merged, md
 	response, _ := s.server.RoundTrip(metadata.NewIncomingContext(ctx, md), req)
 	return response
 }
@@ -151,7 +153,7 @@ func runHandler(ctx context.Context, req proto.Message) (proto.Message, error) {
 	}
 	call.err = err
 	if own := ownStatus(err); meaningOf(own.Code()).finalCode != "" {
-		return nil, finalProblem(own)
+		return nil, problemOf(own)
 	}
 	return nil, err
 }
@@ -162,7 +164,7 @@ type handlerStream struct{ grpc.ServerTransportStream }
 
 func (s handlerStream) SetTrailer(trailer metadata.MD) error {
 	trailer = trailer.Copy()
-	for _, name := range []string{TrailerReplayed, trailerCode, trailerRecorded, trailerInDoubt} {
+	for _, name := range []string{TrailerReplayed, trailerCode, trailerOutcome, trailerRecorded, trailerInDoubt} {
 		trailer.Delete(name)
 	}
 	return s.ServerTransportStream.SetTrailer(trailer)

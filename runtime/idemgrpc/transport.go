@@ -3,6 +3,7 @@ package idemgrpc
 import (
 	"context"
 	"fmt"
+	"net"
 	"time"
 
 	"google.golang.org/grpc"
@@ -21,7 +22,10 @@ type clientCall struct {
 	// message, so the transport's responses have no body.
 	invoke func(ctx context.Context, req idem.Request, opts []grpc.CallOption) error
 
-	last *status.Status // of the latest attempt
+	// last is the status of the latest attempt. If idem.WithResolve follows the call
+	// up, only a recorded answer replaces the call's status, as it does its error.
+	last   *status.Status
+	called bool // an attempt has been a call, not a query
 }
 
 type clientCallKey struct{}
@@ -36,8 +40,12 @@ type transport struct{}
 func (transport) RoundTrip(ctx context.Context, req idem.Request) (idem.Response, error) {
 	var (
 		trailer  metadata.MD
-		server   peer.Peer // set once there is a stream
-		finished bool      // these options reached gRPC, so an unset peer means something
+		finished bool // these options reached gRPC, so an untouched peer means something
+
+		// gRPC overwrites the peer once there is a stream. Nil would not do as the mark
+		// of an untouched one, because a connection may have no remote address.
+		noStream net.Addr = new(net.TCPAddr)
+		server            = peer.Peer{Addr: noStream}
 	)
 	call := ctx.Value(clientCallKey{}).(*clientCall)
 	err := call.invoke(outgoingContext(ctx, req), req, []grpc.CallOption{
@@ -46,17 +54,22 @@ func (transport) RoundTrip(ctx context.Context, req idem.Request) (idem.Response
 		// these, and the last could find no connection after the first was delivered.
 		grpc.MaxRetryRPCBufferSize(0),
 	})
-	call.last = status.Convert(err)
+	answer := status.Convert(err)
+	response := responseOf(answer, trailer)
+	if req.Op == idem.OpCall || !call.called || response.Problem != nil && response.Problem.Recorded {
+		call.last = answer
+	}
+	call.called = call.called || req.Op == idem.OpCall
 
-	code := call.last.Code()
+	code := answer.Code()
 	switch {
-	case err != nil && finished && server.Addr == nil && code != codes.Unauthenticated:
+	case err != nil && finished && server.Addr == noStream && code != codes.Unauthenticated:
 		// Refused credentials are left to responseOf, which doesn't have them retried.
 		return idem.Response{}, fmt.Errorf("%w: %w", idem.ErrNotSent, err)
 	case (code == codes.Canceled || code == codes.DeadlineExceeded) && ctx.Err() != nil:
 		return idem.Response{}, fmt.Errorf("no answer: %w", ctx.Err())
 	}
-	return responseOf(call.last, trailer), nil
+	return response, nil
 }
 
 func outgoingContext(ctx context.Context, req idem.Request) context.Context {
@@ -68,7 +81,7 @@ func outgoingContext(ctx context.Context, req idem.Request) context.Context {
 		md.Set(name, values...)
 	}
 	if req.Key != "" {
-		md.Set(MetadataKey, req.Key)
+		writeKey(md, req.Key)
 	}
 	return metadata.NewOutgoingContext(ctx, md)
 }

@@ -1,9 +1,10 @@
 package idemgrpc
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -27,6 +28,7 @@ const (
 // statuses, and "recorded" is true of one hop only.
 const (
 	trailerCode     = "idempotency-code"
+	trailerOutcome  = "idempotency-outcome"
 	trailerRecorded = "idempotency-recorded"
 	trailerInDoubt  = "idempotency-in-doubt"
 	trailerPushback = "grpc-retry-pushback-ms"
@@ -92,8 +94,8 @@ func reservedError(problem *idem.Problem) error {
 	return nil
 }
 
-// finalProblem returns a handler's status as an error that idem records whole.
-func finalProblem(s *status.Status) error {
+// problemOf returns a status as an error that idem passes on, or records, whole.
+func problemOf(s *status.Status) error {
 	final := s.Proto()
 	final.Message = strings.ToValidUTF8(final.Message, "\uFFFD") // as gRPC would send it
 	data, err := proto.Marshal(final)
@@ -101,7 +103,7 @@ func finalProblem(s *status.Status) error {
 		return fmt.Errorf("the status can't be encoded: %w", err)
 	}
 	m := meaningOf(s.Code())
-	return &idem.Problem{Status: m.httpStatus, Code: m.finalCode, Detail: final.Message, Data: data}
+	return &idem.Problem{Status: m.httpStatus, Code: cmp.Or(m.finalCode, "refused"), Detail: final.Message, Data: data}
 }
 
 func statusOf(problem *idem.Problem) *status.Status {
@@ -125,6 +127,7 @@ func trailerOf(response idem.Response) metadata.MD {
 	flag(TrailerReplayed, response.Replayed)
 	if problem := response.Problem; problem != nil {
 		trailer.Set(trailerCode, url.PathEscape(problem.Code))
+		trailer.Set(trailerOutcome, problem.Outcome().String())
 		flag(trailerRecorded, problem.Recorded)
 		flag(trailerInDoubt, problem.InDoubt)
 		if problem.RetryAfter > 0 {
@@ -149,30 +152,33 @@ func responseOf(s *status.Status, trailer metadata.MD) idem.Response {
 	problem.Detail = strings.TrimPrefix(s.Message(), problem.Code+": ")
 	if problem.Code == "" {
 		problem.Detail = s.String()
+		if isTooLarge(s) {
+			problem = explain(idem.ErrTooLarge, problem.Detail)
+		}
 	} else if sentinel := reservedError(problem); sentinel != nil {
 		problem.Status = idem.ProblemOf(sentinel).Status
 	}
-	millis, _ := strconv.ParseUint(value(trailerPushback), 10, 31) // 0 if malformed or negative
-	problem.RetryAfter = time.Duration(millis) * time.Millisecond
+	if len(trailer[trailerPushback]) > 0 {
+		problem.RetryAfter = pushback(value(trailerPushback))
+	}
 	response.Problem = problem
 	return response
 }
 
-// readKey returns the key in the metadata, or else that in the request, or "".
-func readKey(md metadata.MD, request proto.Message) (string, *idem.Problem) {
-	switch keys := slices.Compact(slices.Clone(md[MetadataKey])); {
-	case len(keys) > 1:
-		return "", explain(idem.ErrBadKey, "there are several values of "+MetadataKey+", and they differ")
-	case len(keys) == 1 && keys[0] == "":
-		return "", explain(idem.ErrBadKey, "the "+MetadataKey+" metadata is empty")
-	case len(keys) == 1:
-		return keys[0], nil
+// pushback returns the wait that a server asks for. In gRPC, a value that is negative
+// or is no number forbids a retry.
+func pushback(text string) time.Duration {
+	millis, err := strconv.ParseInt(text, 10, 32) // the nearest value if out of range
+	if errors.Is(err, strconv.ErrSyntax) {
+		return -1
 	}
-	message := request.ProtoReflect()
-	if field := requestIDField(message); field != nil && message.Has(field) {
-		return message.Get(field).String(), nil
-	}
-	return "", nil
+	return time.Duration(millis) * time.Millisecond
+}
+
+// isTooLarge tells a message over a size limit, which no retry can mend, from a quota
+// that is used up. gRPC gives both one code, so only the text sets them apart.
+func isTooLarge(s *status.Status) bool {
+	return s.Code() == codes.ResourceExhausted && strings.Contains(s.Message(), "larger than max")
 }
 
 func explain(reserved error, detail string) *idem.Problem {

@@ -93,8 +93,11 @@ func (h *handler) readRequest(w http.ResponseWriter, r *http.Request) (idem.Requ
 	req.Header = r.Header
 	if req.Op == idem.OpCall {
 		req.Body = body
-		req.Key, err = ReadKey(r.Header)
-		return req, err
+		if req.Key, err = ReadKey(r.Header); err != nil && h.server.NeedsKey(req.Service, req.Method) {
+			return req, err
+		}
+		req.MergedKey = mergedText(r.Header, req.Key)
+		return req, nil
 	}
 	var q query
 	if err := jsonwire.Decode(body, &q); err != nil {
@@ -153,7 +156,10 @@ func WriteError(w http.ResponseWriter, err error) {
 	if p.RetryAfter > 0 {
 		w.Header().Set("Retry-After", strconv.Itoa(int((p.RetryAfter+time.Second-1)/time.Second)))
 	}
-	body, _ := json.Marshal(problemBody{http.StatusText(p.Status), p.Status, p.Code, p.Detail, p.Recorded, p.InDoubt, p.Data})
+	body, _ := json.Marshal(problemBody{
+		Title: http.StatusText(p.Status), Status: p.Status, Code: p.Code, Detail: p.Detail,
+		Outcome: p.Outcome().String(), Recorded: p.Recorded, InDoubt: p.InDoubt, Data: p.Data,
+	})
 	write(w, p.Status, typeProblem, body)
 }
 

@@ -19,7 +19,7 @@ func TestReplayHasTheFirstStatusAndBytes(t *testing.T) {
 	url := serve(t, idemhttp.NewHandler(s)) + "/Nötes/Echo"
 	for message, want := range map[string]exchange{
 		"hi":   {status: 200, body: `"hi"`},
-		"darn": {status: 451, body: `{"title":"Unavailable For Legal Reasons","status":451,"code":"rude","detail":"rude \u003cword\u003e","recorded":true,"data":{"Word":"darn"}}`},
+		"darn": {status: 451, body: `{"title":"Unavailable For Legal Reasons","status":451,"code":"rude","detail":"rude \u003cword\u003e","outcome":"failed","recorded":true,"data":{"Word":"darn"}}`},
 	} {
 		for i, got := range []exchange{
 			post(t, url, text(`{"text":"`+message+`"}`), message),
@@ -81,11 +81,12 @@ func TestBadInput(t *testing.T) {
 	} {
 		got := post(t, base+"/Nötes/Echo"+c.path, c.body, c.keys...)
 		var problem struct {
-			Status       int
-			Code, Detail string
+			Status                int
+			Code, Detail, Outcome string
 		}
 		err := json.Unmarshal([]byte(got.body), &problem)
-		if err != nil || got.status != c.status || problem.Status != c.status || problem.Code != c.code || strings.Contains(got.body, "secret") ||
+		if err != nil || got.status != c.status || problem.Status != c.status || problem.Code != c.code || problem.Outcome != "unknown" ||
+			strings.Contains(got.body, "secret") ||
 			!strings.Contains(problem.Detail, c.detail) || got.header.Get("Content-Type") != "application/problem+json" {
 			t.Errorf("got %+v; want %d %s %q", got, c.status, c.code, c.detail)
 		}

@@ -13,6 +13,16 @@ func TestReadKey(t *testing.T) {
 	for value, want := range map[string]string{
 		`a`: `a`, `"a"`: `a`, ` "a" `: `a`, `" a "`: ` a `, `a b`: `a b`, `a"b`: `a"b`, `a\b`: `a\b`, `"a\"b\\"`: `a"b\`,
 		`""`: "", `"`: "", `"a"b"`: "", `"a\b"`: "", `"a\"`: "", `"a", "b"`: "",
+
+		// A merged header is its one key.
+		`a, a`: `a`, `a,a`: `a`, "a ,a,\ta": `a`, `a b, a b`: `a b`, `17, 17`: `17`, `a,b, a,b`: `a,b`, `a"b, a"b`: `a"b`,
+		`"a", "a"`: `a`, `"a",a`: `a`, `a, "a"`: `a`, `"a, b", "a, b"`: `a, b`, `"a";n=1, "a";n=2`: `a`, `"a",`: "", `"a", "a`: "",
+
+		// Any other comma is part of the key.
+		`a,b`: `a,b`, `a, b`: `a, b`, `a, a, b`: `a, a, b`, `a,`: `a,`, `,`: `,`, `7,7`: `7,7`, `"a, a"`: `a, a`, `a, "b"`: `a, "b"`,
+
+		// Only a quoted key has parameters.
+		`"a";n=1`: `a`, `"a"; flag;s="x,\"y";t=b/c:d;b=:aGk=:;q=?0;d=-1.5`: `a`, `a;n=1`: `a;n=1`, `"a";`: "", `"a";N=1`: "", `"a";s="`: "",
 	} {
 		got, err := ReadKey(http.Header{HeaderKey: {value}})
 		if got != want || errors.Is(err, idem.ErrBadKey) != (want == "") {
@@ -22,7 +32,7 @@ func TestReadKey(t *testing.T) {
 }
 
 func FuzzKeyHeader(f *testing.F) {
-	for _, seed := range []string{"a", " a ", `"`, `\`, `"a\"`, `a,b`, `"\\"`} {
+	for _, seed := range []string{"a", " a ", `"`, `\`, `"a\"`, `a,b`, `a, a`, `"a";b=1`, `"\\"`} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

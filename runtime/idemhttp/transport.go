@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -14,7 +15,6 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -41,16 +41,10 @@ type transport struct {
 	baseErr  error
 	client   http.Client
 	maxBytes int64
-}
 
-// sharedPool keeps more idle connections than net/http's two per host, with
-// which concurrent callers would dial for most calls.
-var sharedPool = sync.OnceValue(func() *http.Transport {
-	return &http.Transport{
-		Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true,
-		MaxIdleConnsPerHost: 128, IdleConnTimeout: 90 * time.Second, TLSHandshakeTimeout: 10 * time.Second,
-	}
-})
+	// timedOut is set when a request has timed out, and cleared by the next request.
+	timedOut atomic.Bool
+}
 
 // NewTransport returns a transport to the server at baseURL, which may have a
 // path prefix. If baseURL is not an HTTP URL, every call fails and says so.
@@ -82,8 +76,15 @@ func (t *transport) RoundTrip(ctx context.Context, req idem.Request) (idem.Respo
 	if err != nil {
 		return idem.Response{}, fmt.Errorf("%w: %w", idem.ErrNotSent, err)
 	}
+	// A timeout leaves an HTTP/2 connection in the pool, though it may be dead. Pings
+	// are too slow for short attempts, and a client from WithClient may send none. So
+	// the next request is the connection's last; those that are running can finish.
+	request.Close = t.timedOut.Swap(false)
 	response, err := t.client.Do(request)
 	if err != nil {
+		if connected.Load() && errors.Is(err, context.DeadlineExceeded) {
+			t.timedOut.Store(true)
+		}
 		if wanted.Load() && !connected.Load() {
 			err = fmt.Errorf("%w: %w", idem.ErrNotSent, err)
 		}

@@ -5,7 +5,8 @@
 //	POST /{Service}/{Method}/lookup    {"key": "..."}
 //	POST /{Service}/{Method}/resolve   {"key": "...", "since": "RFC 3339, optional"}
 //
-// Errors are application/problem+json (RFC 9457) with a "code" member.
+// Errors are application/problem+json (RFC 9457) with the members "code", and
+// "outcome", which is "failed" or "unknown".
 package idemhttp
 
 import (
@@ -40,6 +41,7 @@ type problemBody struct {
 	Status   int             `json:"status"`
 	Code     string          `json:"code"`
 	Detail   string          `json:"detail"`
+	Outcome  string          `json:"outcome"`
 	Recorded bool            `json:"recorded,omitempty"`
 	InDoubt  bool            `json:"in_doubt,omitempty"`
 	Data     json.RawMessage `json:"data,omitempty"`

@@ -32,9 +32,8 @@ func (t tracing) start(ctx context.Context, activity idem.Activity) (context.Con
 		name += "/" + activity.Op.String()
 	}
 	attributes := methodAttributes(activity)
-	if key := activity.Key; key != "" {
-		// One string that is not UTF-8 would make an exporter drop its whole batch.
-		attributes = append(attributes, attribute.String("idem.key", strings.ToValidUTF8(key[:min(len(key), maxKeyBytes)], "?")))
+	if activity.Key != "" {
+		attributes = append(attributes, keyAttribute(activity.Key))
 	}
 	switch activity.Kind {
 	case idem.ActivityCall:
@@ -63,7 +62,15 @@ func (t tracing) start(ctx context.Context, activity idem.Activity) (context.Con
 	}
 }
 
+func keyAttribute(key string) attribute.KeyValue {
+	// One string that is not UTF-8 would make an exporter drop its whole batch.
+	return attribute.String("idem.key", strings.ToValidUTF8(key[:min(len(key), maxKeyBytes)], "?"))
+}
+
 func describe(span trace.Span, activity idem.Activity, ending idem.Ending) {
+	if ending.Key != "" && ending.Key != activity.Key {
+		span.SetAttributes(keyAttribute(ending.Key))
+	}
 	span.SetAttributes(attribute.Bool("idem.replayed", ending.Replayed))
 	code := idem.CodeOf(ending.Err)
 	if code != "" {

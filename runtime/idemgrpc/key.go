@@ -1,0 +1,65 @@
+package idemgrpc
+
+import (
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/internal/mergedkey"
+)
+
+// metadataExactKey repeats a key that could change on its way: gRPC lets any hop strip
+// the outer spaces of text metadata, and join its values with commas. Binary metadata
+// arrives as it was sent. Older servers read only MetadataKey, so that is sent too.
+const metadataExactKey = MetadataKey + "-bin"
+
+func writeKey(md metadata.MD, key string) {
+	md.Set(MetadataKey, key)
+	md.Delete(metadataExactKey)
+	if strings.TrimSpace(key) != key || strings.Contains(key, ",") {
+		md.Set(metadataExactKey, key)
+	}
+}
+
+// readKey returns the key of a request that has arrived, and [idem.Request.MergedKey].
+func readKey(md metadata.MD, request proto.Message) (key, merged string, _ *idem.Problem) {
+	text := md[MetadataKey]
+	// An older server may have forwarded the exact key of the call that it was serving,
+	// so that counts only beside a text that it could have become.
+	for _, exact := range md[metadataExactKey] {
+		if exact != "" && len(text) > 0 && repeats(strings.Join(text, ","), exact) {
+			return exact, "", nil
+		}
+	}
+	key, problem := keyAsSent(md, request)
+	if single := mergedkey.Split(key); len(text) > 0 && single != key {
+		return single, key, nil
+	}
+	return key, "", problem
+}
+
+// repeats reports whether text is one or more copies of key between commas, spaces aside.
+func repeats(text, key string) bool {
+	text, key = strings.ReplaceAll(text, " ", "")+",", strings.ReplaceAll(key, " ", "")+","
+	return text == strings.Repeat(key, len(text)/len(key))
+}
+
+// keyAsSent returns the key in the metadata, or else that in the request, or "".
+func keyAsSent(md metadata.MD, request proto.Message) (string, *idem.Problem) {
+	switch keys := slices.Compact(slices.Clone(md[MetadataKey])); {
+	case len(keys) > 1:
+		return "", explain(idem.ErrBadKey, "there are several values of "+MetadataKey+", and they differ")
+	case len(keys) == 1 && keys[0] == "":
+		return "", explain(idem.ErrBadKey, "the "+MetadataKey+" metadata is empty")
+	case len(keys) == 1:
+		return keys[0], nil
+	}
+	message := request.ProtoReflect()
+	if field := requestIDField(message); field != nil && message.Has(field) {
+		return message.Get(field).String(), nil
+	}
+	return "", nil
+}
