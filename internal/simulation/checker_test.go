@@ -30,6 +30,10 @@ type observation struct {
 	amount   int  // of a call
 	makesKey bool // the client generated the key
 	settles  bool // it was made when all faults had ended
+	corrects bool // it has new arguments, after an error that left the key free
+
+	withResolve bool // its client has idem.WithResolve
+	followedUp  bool // its client sent a Resolve by itself
 
 	began, ended time.Time
 	result       receipt
@@ -56,13 +60,23 @@ func (o observation) answer() (_ answer, recorded bool) {
 	if d, ok := errors.AsType[declined](o.err); ok {
 		a.receipt = receipt(d)
 	}
+	if i, ok := errors.AsType[invalid](o.err); ok {
+		a.receipt = receipt(i)
+	}
 	problem := idem.ProblemOf(o.err)
 	return a, o.err == nil || problem != nil && problem.Recorded
 }
 
 func (o observation) kind() string {
 	code := cmp.Or(idem.CodeOf(o.err), "no code")
-	return o.op.String() + " " + idem.OutcomeOf(o.err).String() + ", " + code
+	name := o.op.String()
+	switch {
+	case o.followedUp:
+		name = "resolved call"
+	case o.corrects:
+		name = "corrected call"
+	}
+	return name + " " + idem.OutcomeOf(o.err).String() + ", " + code
 }
 
 func (h history) String() string {
@@ -111,6 +125,7 @@ var promises = []struct {
 }{
 	{"P1", keyHistory.atMostOnce}, {"P2", keyHistory.oneAnswer}, {"P3", keyHistory.failedIsTrue},
 	{"P4", keyHistory.keptApart}, {"P5", keyHistory.notStuck}, {"P6", keyHistory.notRevived},
+	{"usable key", keyHistory.notUsedUp},
 }
 
 func (k keyHistory) atMostOnce(seen observation) string {
@@ -173,6 +188,26 @@ func (k keyHistory) notStuck(seen observation) string {
 		return "the key has no answer, though all faults have ended"
 	case got.outcome == idem.Unknown && k.all.dedupe.Mode == idem.ModeTx:
 		return "a transaction is left in doubt"
+	}
+	return ""
+}
+
+// notUsedUp holds record=false and WithResolve to their word: neither takes a key
+// from a caller who could still use it.
+func (k keyHistory) notUsedUp(seen observation) string {
+	got, recorded := seen.answer()
+	mayHaveResolved := slices.ContainsFunc(k.observations, func(o observation) bool {
+		return o.began.Before(seen.ended) && (o.op == idem.OpResolve || o.withResolve && o.makesKey && !k.all.reruns())
+	})
+	switch {
+	case got.code == "invalid" && recorded != (k.all.dedupe.Mode == idem.ModeLease):
+		return "an error with record=false must be recorded by a lease method, and by no other"
+	case got.code == "forbidden" && recorded:
+		return "a check's refusal is recorded"
+	case got.code == "aborted" && !mayHaveResolved:
+		return "the key is aborted, though its caller has not resolved it"
+	case got.code == "indeterminate" && k.all.reruns() && !mayHaveResolved:
+		return "a lease that could be rerun is sealed, though its caller has not resolved it"
 	}
 	return ""
 }

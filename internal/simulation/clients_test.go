@@ -124,7 +124,11 @@ func (w *world) placeOrder(dice *rand.Rand, o *order) {
 	o.abandoned = o.generated && errors.Is(seen.err, idem.ErrNotSent)
 	if idem.OutcomeOf(seen.err) == idem.Unknown {
 		time.Sleep(upTo(dice, lease))
-		w.do(dice, o, observation{op: o.followUp(dice, idem.OpCall, idem.OpResolve, idem.OpLookup), amount: usualAmount})
+		next := observation{op: o.followUp(dice, idem.OpCall, idem.OpResolve, idem.OpLookup), amount: usualAmount}
+		if idem.CodeOf(seen.err) == "invalid" && !idem.ProblemOf(seen.err).Recorded {
+			next = observation{amount: otherAmount, corrects: true}
+		}
+		w.do(dice, o, next)
 	}
 }
 
@@ -154,17 +158,28 @@ func (w *world) do(dice *rand.Rand, o *order, seen observation) observation {
 		ctx, cancel = context.WithTimeout(ctx, upTo(dice, 20*time.Millisecond))
 		defer cancel()
 	}
-	client := idem.NewClient(w, idem.WithKeySource(idem.KeySourceFunc(func(context.Context) (string, error) { return o.key, nil })))
+	opts := []idem.ClientOption{idem.WithKeySource(idem.KeySourceFunc(func(context.Context) (string, error) { return o.key, nil }))}
+	if seen.withResolve = dice.IntN(4) > 0; seen.withResolve {
+		opts = append(opts, idem.WithResolve())
+	}
+	client := idem.NewClient(transportFunc(func(ctx context.Context, req idem.Request) (idem.Response, error) {
+		seen.followedUp = seen.followedUp || req.Op != seen.op
+		return w.RoundTrip(ctx, req)
+	}), opts...)
+	since := idem.Since(o.firstSent.Add(o.clock))
 	switch seen.op {
 	case idem.OpCall:
 		if !seen.makesKey {
 			ctx = idem.ContextWithKey(ctx, o.key)
 		}
 		seen.result, seen.err = w.method.Call(ctx, client, payment{seen.amount, serial})
+		if w.flaw.resolvesIf != nil && w.flaw.resolvesIf(seen) {
+			seen.result, seen.err = w.method.Resolve(ctx, client, o.key, since)
+		}
 	case idem.OpLookup:
 		seen.result, seen.err = w.method.Lookup(ctx, client, o.key)
 	case idem.OpResolve:
-		seen.result, seen.err = w.method.Resolve(ctx, client, o.key, idem.Since(o.firstSent.Add(o.clock)))
+		seen.result, seen.err = w.method.Resolve(ctx, client, o.key, since)
 	}
 	seen.ended = time.Now()
 

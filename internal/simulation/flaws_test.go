@@ -12,10 +12,13 @@ import (
 	"github.com/idemgen/idemgen/runtime/idem"
 )
 
-// A flaw is a deliberate bug in a store or a transport.
+// A flaw is a deliberate bug in a store, a transport, a client or a declaration.
 type flaw struct {
 	store     func(layer) idem.TxStore
 	transport func(idem.Transport) idem.Transport
+
+	resolvesIf        func(observation) bool // of a call that has just ended
+	recordsEveryError bool
 }
 
 // A layer is what a flawed store is built on: the store behind its faults, and without them.
@@ -43,6 +46,14 @@ func TestTheCheckerCatchesFlaws(t *testing.T) {
 			}
 		})},
 		{"a key's age is ignored", "P6", rewriting(func(c *idem.Claim) { c.NotAfter = time.Time{} })},
+		{"a client resolves whatever is unknown", "P4", flaw{resolvesIf: func(o observation) bool { return idem.OutcomeOf(o.err) == idem.Unknown }}},
+		{"a client resolves its caller's key", "usable key", flaw{resolvesIf: func(o observation) bool { return !o.makesKey && idem.Retryable(o.err) }}},
+		{"a client resolves a lease that can be rerun", "usable key", flaw{resolvesIf: func(o observation) bool {
+			return o.makesKey && o.withResolve && idem.Retryable(o.err)
+		}}},
+		{"record=false is ignored", "usable key", flaw{recordsEveryError: true}},
+		{"an unrecorded error is called final", "P3", callingFinal("invalid")},
+		{"a check's refusal is called final", "P3", callingFinal("forbidden")},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			t.Parallel()
@@ -147,6 +158,19 @@ func (s rewriter) Update(ctx context.Context, update idem.Update) (bool, error) 
 
 func (s rewriter) Get(ctx context.Context, id idem.RecordID) (idem.Record, error) {
 	return s.layer.Get(ctx, s.apply(idem.Claim{Write: idem.Write{ID: id}}).ID)
+}
+
+// callingFinal marks every error that has the code as recorded.
+func callingFinal(code string) flaw {
+	return flaw{transport: func(next idem.Transport) idem.Transport {
+		return transportFunc(func(ctx context.Context, req idem.Request) (idem.Response, error) {
+			response, err := next.RoundTrip(ctx, req)
+			if response.Problem != nil && response.Problem.Code == code {
+				response.Problem.Recorded = true
+			}
+			return response, err
+		})
+	}}
 }
 
 func resolveOnlyLooks(next idem.Transport) idem.Transport {

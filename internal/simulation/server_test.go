@@ -222,12 +222,31 @@ type declined receipt
 
 func (d declined) Error() string { return fmt.Sprint("declined in run ", d.Run) }
 
+// invalid is declared with record=false.
+type invalid receipt
+
+func (i invalid) Error() string { return fmt.Sprint("invalid in run ", i.Run) }
+
+// check stands for permissions that come and go, so it may refuse the retry of a success.
+func (w *world) check(context.Context, idem.Incoming) error {
+	if !w.calm.Load() && w.dice("check", time.Now()).Float64() < w.fussyChance/4 {
+		return idem.Fail("forbidden", "not now")
+	}
+	return nil
+}
+
 // pay is the handler. Each run decides afresh, so a second one would show.
 func (w *world) pay(ctx context.Context, req payment) (receipt, error) {
 	p, dice := processOf(ctx), w.dice("handler", time.Now())
 	scope, _ := scopeOf(ctx)
 	result := receipt{Run: time.Now().UnixNano(), Scope: scope, Amount: req.Amount}
-	declines, leased := dice.IntN(3) == 0, w.history.dedupe.Mode == idem.ModeLease
+	var refusal error
+	if dice.IntN(3) == 0 {
+		refusal = declined(result)
+	}
+	if dice.Float64() < w.fussyChance && !w.calm.Load() {
+		refusal = invalid(result)
+	}
 
 	if dice.Float64() < w.slowChance {
 		w.count("slow handler")
@@ -239,8 +258,8 @@ func (w *world) pay(ctx context.Context, req payment) (receipt, error) {
 	if heedsContext := dice.IntN(2) == 0; heedsContext && ctx.Err() != nil {
 		return receipt{}, ctx.Err()
 	}
-	if declines && leased { // nothing would undo an effect
-		return receipt{}, declined(result)
+	if refusal != nil && w.history.dedupe.Mode == idem.ModeLease { // nothing would undo an effect
+		return receipt{}, refusal
 	}
 
 	step, _ := idem.StepKey(ctx, "pay") // empty in tx mode
@@ -262,8 +281,8 @@ func (w *world) pay(ctx context.Context, req payment) (receipt, error) {
 	case err != nil && dice.IntN(20) == 0:
 		w.count("panic")
 		panic(err)
-	case err == nil && declines:
-		return receipt{}, declined(result)
+	case err == nil && refusal != nil:
+		return receipt{}, refusal
 	}
 	return result, err
 }

@@ -87,6 +87,9 @@ func mustOccur() []string {
 		"dropped request", "dropped reply", "duplicated request", "delayed request", "reordered request", "connection refused",
 		"conflict", "panic", "slow handler", "flaky handler", "impatient caller", "driver resends an update", "purge", "store's clock steps",
 		"key generated", "key saved", "key undated", "key about to expire", "key from a fast clock", "one key in two scopes",
+		"tx: call unknown, invalid", "lease: call failed, invalid", "tx: corrected call succeeded, no code", "tx: corrected call unknown, key_reused",
+		"tx: resolved call succeeded, no code", "tx: resolved call failed, declined", "tx: resolved call failed, aborted",
+		"tx: resolved call unknown, no code", "lease: resolved call succeeded, no code", "lease: resolved call failed, aborted",
 		"unstarted claim becomes running", "unstarted claim becomes answered",
 		"lease: two runs had their effect", "lease: call unknown, declined", "lease: call unknown, indeterminate", "lease: resolve unknown, indeterminate",
 	}
@@ -103,6 +106,7 @@ func mustOccur() []string {
 		"call succeeded, no code", "call failed, no code", "call failed, declined", "call failed, aborted", "call unknown, no code",
 		"call unknown, in_progress", "call unknown, internal", "call unknown, unavailable",
 		"call unknown, key_reused", "call unknown, key_expired", "call unknown, bad_key",
+		"call unknown, forbidden", "resolve unknown, forbidden",
 		"lookup succeeded, no code", "lookup unknown, no_result", "lookup unknown, in_progress",
 		"resolve succeeded, no code", "resolve failed, declined", "resolve failed, aborted", "resolve unknown, key_expired",
 	} {

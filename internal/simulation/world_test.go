@@ -39,11 +39,13 @@ type world struct {
 	server  idem.Transport
 	drain   func(context.Context) error
 	network *idemtest.Network
+	flaw    flaw
 
 	faultChance float64 // at each step of a server
 	faults      []string
 	slowChance  float64 // of each run of the handler
 	flakyChance float64 // likewise
+	fussyChance float64 // that a run of the handler, or of the server's check, refuses without using up the key
 	calm        atomic.Bool
 	storeClock  atomic.Int64 // how far it is off
 	running     sync.WaitGroup
@@ -57,13 +59,17 @@ type world struct {
 type tally map[string]int
 
 func newWorld(seed uint64, flaw flaw) (*world, error) {
-	w := &world{seed: seed, met: tally{}}
+	w := &world{seed: seed, flaw: flaw, met: tally{}}
 	dice := w.dice("world", time.Now())
 	dedupe := pick(dice, txMode, txMode, leaseMode, leaseMode, noRerunMode)
 	w.history.dedupe = dedupe
+	unrecorded := idem.DeclareType[invalid]("invalid", 422)
+	if !flaw.recordsEveryError {
+		unrecorded = unrecorded.Unrecorded()
+	}
 	w.method = &idem.Method[payment, receipt]{
 		Service: "Bank", Name: "Pay", Dedupe: dedupe, Retry: policy,
-		Errors: []idem.DeclaredError{idem.DeclareType[declined]("declined", 402)},
+		Errors: []idem.DeclaredError{idem.DeclareType[declined]("declined", 402), unrecorded},
 	}
 
 	// Each history has its own mix: a fault that is always on hides the others.
@@ -73,6 +79,7 @@ func newWorld(seed uint64, flaw flaw) (*world, error) {
 		MaxDelay: pick(dice, 50*time.Millisecond, 3*time.Second, 20*time.Second),
 	})
 	w.faultChance, w.slowChance, w.flakyChance = pick(dice, 0.03, 0.12, 0.25), pick(dice, 0, 0.2, 0.9), pick(dice, 0, 0.1, 0.7)
+	w.fussyChance = pick(dice, 0, 0, 0.1, 0.4)
 	all := []string{"error", "crash", "pause"}
 	w.faults = pick(dice, all, all[:2], all[2:])
 	w.storeClock.Store(int64(around(dice, maxClockError)))
@@ -84,7 +91,8 @@ func newWorld(seed uint64, flaw flaw) (*world, error) {
 	if flaw.store != nil {
 		store = flaw.store(layer{store, w.store})
 	}
-	server, err := idem.NewServer(store, scopeOf, []idem.Handler{w.method.Handler(w.pay)}, idem.WithLogger(slog.New(slog.DiscardHandler)))
+	server, err := idem.NewServer(store, scopeOf, []idem.Handler{w.method.Handler(w.pay)},
+		idem.WithCheck(w.check), idem.WithLogger(slog.New(slog.DiscardHandler)))
 	w.server, w.drain = server, server.Drain
 	if flaw.transport != nil {
 		w.server = flaw.transport(server)
