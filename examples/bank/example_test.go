@@ -33,7 +33,7 @@ func tenantOf(ctx context.Context) (string, error) {
 	return tenant, nil
 }
 
-func startBank(ctx context.Context) (url string, stop func()) {
+func openLedger(ctx context.Context) (_ bank.Bank, _ idem.Store, remove func()) {
 	folder, err := os.MkdirTemp("", "bank")
 	if err != nil {
 		log.Fatal(err)
@@ -46,6 +46,11 @@ func startBank(ctx context.Context) (url string, stop func()) {
 	if err != nil {
 		log.Fatal(err)
 	}
+	return ledger, store, func() { _, _ = store.Close(), os.RemoveAll(folder) }
+}
+
+func startBank(ctx context.Context) (url string, stop func()) {
+	ledger, store, remove := openLedger(ctx)
 	service, err := bank.NewBankServer(ledger, store, tenantOf)
 	if err != nil {
 		log.Fatal(err)
@@ -55,7 +60,7 @@ func startBank(ctx context.Context) (url string, stop func()) {
 	server := httptest.NewServer(handler)
 	return server.URL, func() {
 		server.Close()
-		_, _ = store.Close(), os.RemoveAll(folder)
+		remove()
 	}
 }
 
@@ -65,19 +70,15 @@ func Example() {
 	defer stop()
 	req := bank.TransferRequest{From: "alice", To: "bob", Amount: 250}
 
-	client := bank.NewBankClient(idemhttp.NewTransport(url))
+	client := bank.NewBankClient(idemhttp.NewTransport(url), idem.WithResolve())
 	receipt, err := client.Transfer(ctx, req)
-	if idem.OutcomeOf(err) == idem.Unknown {
-		receipt, err = client.ResolveTransfer(ctx, idem.KeyOf(err))
-	}
-
 	switch idem.OutcomeOf(err) {
 	case idem.Succeeded:
 		fmt.Println("paid; the balance is", receipt.Balance)
 	case idem.Failed:
 		fmt.Println("not paid, and never will be:", errors.Is(err, bank.ErrInsufficientFunds))
 	case idem.Unknown:
-		fmt.Println("still unknown; save the key and resolve it later:", idem.KeyOf(err))
+		fmt.Println("unknown; save the key:", idem.KeyOf(err), "worth sending again:", idem.Retryable(err))
 	}
 	// Output: paid; the balance is 750
 }
@@ -99,4 +100,30 @@ func Example_savedKey() {
 	// Output:
 	// 750 <nil> replayed: false
 	// 750 <nil> replayed: true
+}
+
+// A check refuses a request before its key is claimed, so the key is free for a corrected one.
+func Example_check() {
+	ctx := context.WithValue(context.Background(), tenantKey{}, "acme")
+	ledger, store, remove := openLedger(ctx)
+	defer remove()
+
+	checkLimit := idem.WithCheck(func(_ context.Context, in idem.Incoming) error {
+		if req, ok := in.Request.(bank.TransferRequest); ok && req.Amount > 500 {
+			return idem.Fail("over_limit", in.Scope+" may send up to 500")
+		}
+		return nil
+	})
+	service, err := bank.NewBankServer(ledger, store, tenantOf, checkLimit)
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	for _, amount := range []int64{900, 90} {
+		_, err := service.Transfer(idem.ContextWithKey(ctx, "rent"), bank.TransferRequest{From: "alice", To: "bob", Amount: amount})
+		fmt.Printf("%s %q\n", idem.OutcomeOf(err), idem.CodeOf(err))
+	}
+	// Output:
+	// unknown "over_limit"
+	// succeeded ""
 }

@@ -55,7 +55,7 @@ func Example() {
 	defer server.Stop()
 	address, credentials := listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials())
 
-	retrier, err := idemgrpc.NewClient(methods)
+	retrier, err := idemgrpc.NewClient(methods, idem.WithResolve())
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -72,10 +72,6 @@ func Example() {
 	}
 
 	receipt, err := client.Transfer(ctx, &bankpb.Order{Amount: 500})
-	if idem.OutcomeOf(err) == idem.Unknown {
-		receipt = new(bankpb.Receipt)
-		err = retrier.Resolve(ctx, conn, bankpb.Bank_Transfer_FullMethodName, idem.KeyOf(err), receipt)
-	}
 	fmt.Println(receipt.GetNumber(), status.Code(err), idem.OutcomeOf(err))
 	// Output:
 	// 1 <nil>

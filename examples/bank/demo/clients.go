@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/idemgen/idemgen/examples/bank"
@@ -47,19 +48,35 @@ func plainRetries(url string, client *http.Client) sender {
 	}
 }
 
-// generatedClient retries under one key, and resolves a call that stays unknown.
+// generatedClient retries under one key, and resolves a call whose attempts run out.
 func generatedClient(url string, httpClient *http.Client) sender {
-	client := bank.NewBankClient(idemhttp.NewTransport(url, idemhttp.WithClient(httpClient)), idem.WithRetry(policy))
+	transport := &resolveWatcher{Transport: idemhttp.NewTransport(url, idemhttp.WithClient(httpClient))}
+	client := bank.NewBankClient(transport, idem.WithRetry(policy), idem.WithResolve())
 	return func(ctx context.Context, req bank.TransferRequest) result {
 		var info idem.CallInfo
-		_, err := client.Transfer(idem.ContextWithCallInfo(ctx, &info), req)
-		r := result{attempts: info.Attempts, replayed: info.Replayed, unknown: idem.OutcomeOf(err) == idem.Unknown}
+		ctx = idem.ContextWithCallInfo(ctx, &info)
+		_, err := client.Transfer(ctx, req)
+		attempts := info.Attempts
 
-		// Resolve crosses the same network, so it may need asking again.
-		for idem.Retryable(err) && idem.OutcomeOf(err) == idem.Unknown && ctx.Err() == nil {
-			_, err = client.ResolveTransfer(ctx, idem.KeyOf(err))
+		// Resolve crosses the same network, so a call can stay unknown. Sending it again is safe.
+		for idem.OutcomeOf(err) == idem.Unknown && idem.Retryable(err) && ctx.Err() == nil {
+			_, err = client.Transfer(idem.ContextWithKey(ctx, idem.KeyOf(err)), req)
+			attempts += info.Attempts
 		}
-		r.outcome = idem.OutcomeOf(err)
-		return r
+		_, resolved := transport.keys.Load(info.Key)
+		return result{attempts: attempts, replayed: info.Replayed && !resolved, unknown: resolved, outcome: idem.OutcomeOf(err)}
 	}
+}
+
+// A resolveWatcher notes the keys that a client resolves, for the demo's table.
+type resolveWatcher struct {
+	idem.Transport
+	keys sync.Map
+}
+
+func (w *resolveWatcher) RoundTrip(ctx context.Context, req idem.Request) (idem.Response, error) {
+	if req.Op == idem.OpResolve {
+		w.keys.Store(req.Key, true)
+	}
+	return w.Transport.RoundTrip(ctx, req)
 }

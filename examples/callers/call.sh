@@ -1,0 +1,5 @@
+#!/bin/sh
+# Usage: call.sh URL KEY BODY. The last answer is left in reply.json.
+url=$1 key=$2 body=$3
+curl --retry 30 --retry-delay 1 --retry-all-errors --fail-with-body --max-time 10 -sS -o reply.json \
+  -H "Idempotency-Key: $key" --data-raw "$body" "$url"
