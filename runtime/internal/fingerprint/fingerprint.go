@@ -11,7 +11,7 @@
 //	[<value>...]             slices and arrays
 //	{<name><value>...}       maps and structs, sorted by name
 //
-// A pointer is its target. A struct has the fields that encoding/json gives it,
+// A pointer is its target. A struct has the fields that package jsonfield lists,
 // less those tagged idem:"-" and those that are unset: their form is that of their
 // zero value or, if they marshal themselves and JSON can omit them, it does. After
 // them comes *<name> for each embedded pointer that is not nil but has no field set.

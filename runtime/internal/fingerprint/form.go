@@ -130,12 +130,12 @@ func (s *shape) appendStruct(dst []byte, v reflect.Value, depth int) ([]byte, er
 	silent := slices.Clone(s.embedded)
 	for i := range s.fields {
 		f := &s.fields[i]
-		value, err := v.FieldByIndexErr(f.index)
+		value, err := v.FieldByIndexErr(f.Index)
 		if behindNilPointer := err != nil; behindNilPointer || value.IsZero() || f.isOmitted(value) {
 			continue
 		}
 		start := len(dst)
-		dst = appendText(dst, f.name)
+		dst = appendText(dst, f.Name)
 		valueStart := len(dst)
 		if dst, err = f.shape.append(dst, value, depth); err != nil {
 			return nil, err
@@ -147,8 +147,8 @@ func (s *shape) appendStruct(dst []byte, v reflect.Value, depth int) ([]byte, er
 		silent = slices.DeleteFunc(silent, func(pointer field) bool { return pointer.leadsTo(f) })
 	}
 	for _, pointer := range silent {
-		if value, err := v.FieldByIndexErr(pointer.index); err == nil && !value.IsNil() {
-			dst = appendText(append(dst, '*'), pointer.name)
+		if value, err := v.FieldByIndexErr(pointer.Index); err == nil && !value.IsNil() {
+			dst = appendText(append(dst, '*'), pointer.Name)
 		}
 	}
 	return append(dst, '}'), nil
@@ -156,12 +156,12 @@ func (s *shape) appendStruct(dst []byte, v reflect.Value, depth int) ([]byte, er
 
 // isOmitted makes a value passed in process agree with the same one sent as JSON.
 func (f *field) isOmitted(v reflect.Value) bool {
-	if f.omitZero && f.presenceCounts {
+	if f.OmitZero && f.presenceCounts {
 		if custom, ok := reflect.TypeAssert[interface{ IsZero() bool }](v.Addr()); ok && custom.IsZero() {
 			return true
 		}
 	}
-	return f.omitEmpty && (f.shape.kind == reflect.Slice || f.shape.kind == reflect.Map) && v.Len() == 0
+	return f.OmitEmpty && (f.shape.kind == reflect.Slice || f.shape.kind == reflect.Map) && v.Len() == 0
 }
 
 func appendText[T string | []byte](dst []byte, text T) []byte {

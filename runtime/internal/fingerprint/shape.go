@@ -2,13 +2,14 @@ package fingerprint
 
 import (
 	"cmp"
-	"encoding"
 	"encoding/json"
 	"reflect"
 	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/idemgen/idemgen/runtime/internal/jsonfield"
 )
 
 // A shape is what the canonical form needs to know of a type, worked out once.
@@ -33,21 +34,15 @@ const (
 )
 
 type field struct {
-	name      string
-	index     []int
-	typ       reflect.Type
-	shape     *shape
-	tagged    bool
-	ignored   bool
-	omitEmpty bool
-	omitZero  bool
+	jsonfield.Field
+	shape *shape
 
 	// presenceCounts tells "clear this" from "leave it alone", though both may marshal to null.
 	presenceCounts bool
 }
 
 func (f *field) leadsTo(other *field) bool {
-	return len(f.index) < len(other.index) && slices.Equal(f.index, other.index[:len(f.index)])
+	return len(f.Index) < len(other.Index) && slices.Equal(f.Index, other.Index[:len(f.Index)])
 }
 
 var shapes sync.Map // reflect.Type to *shape
@@ -76,11 +71,12 @@ func buildShape(t reflect.Type, building map[reflect.Type]*shape) *shape {
 	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
 		s.elem = buildShape(t.Elem(), building)
 	case reflect.Struct:
-		s.fields = jsonFields(t)
-		for i := range s.fields {
-			f := &s.fields[i]
-			f.shape = buildShape(f.typ, building)
-			f.presenceCounts = f.shape.how == asJSON && (f.omitZero || f.omitEmpty && f.shape.kind != reflect.Struct && f.shape.kind != reflect.Array)
+		for _, sent := range jsonfield.Of(t) {
+			if !sent.Ignored {
+				f := field{Field: sent, shape: buildShape(sent.Type, building)}
+				f.presenceCounts = f.shape.how == asJSON && (f.OmitZero || f.OmitEmpty && f.shape.kind != reflect.Struct && f.shape.kind != reflect.Array)
+				s.fields = append(s.fields, f)
+			}
 		}
 		s.embedded = embeddedPointers(t, s.fields)
 	}
@@ -102,14 +98,14 @@ func holdsTime(t reflect.Type, seen map[reflect.Type]bool) bool {
 // embeddedPointers returns those on the way to fields, sorted by their Go names.
 func embeddedPointers(t reflect.Type, fields []field) (pointers []field) {
 	for _, f := range fields {
-		for length := 1; length < len(f.index); length++ {
-			if step := t.FieldByIndex(f.index[:length]); step.Type.Kind() == reflect.Pointer {
-				pointers = append(pointers, field{name: step.Name, index: f.index[:length]})
+		for length := 1; length < len(f.Index); length++ {
+			if step := t.FieldByIndex(f.Index[:length]); step.Type.Kind() == reflect.Pointer {
+				pointers = append(pointers, field{Field: jsonfield.Field{Name: step.Name, Index: f.Index[:length]}})
 			}
 		}
 	}
-	slices.SortFunc(pointers, func(a, b field) int { return cmp.Or(strings.Compare(a.name, b.name), slices.Compare(a.index, b.index)) })
-	return slices.CompactFunc(pointers, func(a, b field) bool { return slices.Equal(a.index, b.index) })
+	slices.SortFunc(pointers, func(a, b field) int { return cmp.Or(strings.Compare(a.Name, b.Name), slices.Compare(a.Index, b.Index)) })
+	return slices.CompactFunc(pointers, func(a, b field) bool { return slices.Equal(a.Index, b.Index) })
 }
 
 func treatmentOf(t reflect.Type) treatment {
@@ -121,17 +117,12 @@ func treatmentOf(t reflect.Type) treatment {
 	case t.Kind() == reflect.String:
 		// Its marshaler may mask it, as one for secrets does.
 		return byKind
-	case marshalsItself(t):
+	case jsonfield.MarshalsItself(t):
 		return asJSON
-	case t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8 && !marshalsItself(t.Elem()):
+	case t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8 && !jsonfield.MarshalsItself(t.Elem()):
 		return asBytes
 	}
 	return byKind
-}
-
-func marshalsItself(t reflect.Type) bool {
-	pointer := reflect.PointerTo(t)
-	return pointer.Implements(reflect.TypeFor[json.Marshaler]()) || pointer.Implements(reflect.TypeFor[encoding.TextMarshaler]())
 }
 
 func zeroForm(t reflect.Type, s *shape) (form []byte) {
@@ -142,62 +133,4 @@ func zeroForm(t reflect.Type, s *shape) (form []byte) {
 		return nil
 	}
 	return form
-}
-
-// jsonFields returns the fields that count, sorted by name. Of those that share
-// a name, encoding/json keeps the least nested, then the tagged, and none on a tie.
-func jsonFields(t reflect.Type) []field {
-	all := collectFields(t, nil, false, map[reflect.Type]bool{})
-	rank := func(f field) int {
-		if f.tagged {
-			return 2 * len(f.index)
-		}
-		return 2*len(f.index) + 1
-	}
-	slices.SortFunc(all, func(a, b field) int {
-		return cmp.Or(strings.Compare(a.name, b.name), cmp.Compare(rank(a), rank(b)))
-	})
-	var kept []field
-	for i, f := range all {
-		beaten := i > 0 && all[i-1].name == f.name
-		tied := i+1 < len(all) && all[i+1].name == f.name && rank(all[i+1]) == rank(f)
-		if !beaten && !tied && !f.ignored {
-			kept = append(kept, f)
-		}
-	}
-	return kept
-}
-
-func collectFields(t reflect.Type, path []int, ignored bool, enclosing map[reflect.Type]bool) []field {
-	if enclosing[t] {
-		return nil
-	}
-	enclosing[t] = true
-	defer delete(enclosing, t)
-
-	var fields []field
-	for f := range t.Fields() {
-		target := f.Type
-		if target.Kind() == reflect.Pointer {
-			target = target.Elem()
-		}
-		embedsStruct := f.Anonymous && target.Kind() == reflect.Struct
-		tag := f.Tag.Get("json")
-		if tag == "-" || !f.IsExported() && !embedsStruct {
-			continue
-		}
-		name, options, _ := strings.Cut(tag, ",")
-		index := slices.Concat(path, f.Index)
-		ignored := ignored || f.Tag.Get("idem") == "-"
-		if embedsStruct && name == "" {
-			fields = append(fields, collectFields(target, index, ignored, enclosing)...)
-			continue
-		}
-		fields = append(fields, field{
-			name: cmp.Or(name, f.Name), index: index, typ: f.Type, tagged: name != "", ignored: ignored,
-			omitEmpty: slices.Contains(strings.Split(options, ","), "omitempty"),
-			omitZero:  slices.Contains(strings.Split(options, ","), "omitzero"),
-		})
-	}
-	return fields
 }
