@@ -20,28 +20,67 @@ type Codec[Req, Res any] struct {
 // Name is stored with each reply.
 func (Codec[Req, Res]) Name() string { return "json" }
 
-// EncodeRequest refuses a request that would arrive changed.
-func (c Codec[Req, Res]) EncodeRequest(req Req) ([]byte, error) {
-	// Through a pointer, or marshalers with pointer receivers would be passed over.
-	data, err := json.Marshal(&req)
-	if err != nil || !bytes.Contains(data, []byte(`\ufffd`)) {
-		return data, err
-	}
-	// That escape is what encoding/json puts in place of invalid UTF-8.
-	received, err := c.DecodeRequest(data)
-	before, beforeErr := c.AppendCanonical(nil, req)
-	after, afterErr := c.AppendCanonical(nil, received)
-	if err := errors.Join(err, beforeErr, afterErr); err != nil {
+// marshal encodes *value, after it has replaced it by one that JSON can carry, if need be.
+// It takes a pointer, or marshalers with pointer receivers would be passed over.
+func marshal[T any](value *T) ([]byte, error) {
+	// Encoding comes first because it refuses a value that contains itself.
+	data, err := json.Marshal(value)
+	if err != nil {
 		return nil, err
 	}
-	if !bytes.Equal(before, after) {
-		return nil, errors.New("a string is not UTF-8, and JSON would change it; send bytes as []byte")
+	target := reflect.ValueOf(value).Elem()
+	if mended, changed := menderOf(target.Type()).mend(target); changed {
+		target.Set(mended)
+		return json.Marshal(value)
 	}
 	return data, nil
 }
 
+var replacement = []byte("\ufffd")
+
+// EncodeRequest refuses a request with a string that would arrive changed.
+func (c Codec[Req, Res]) EncodeRequest(req Req) ([]byte, error) {
+	sent := req
+	data, err := marshal(&sent)
+	if err != nil {
+		return nil, err
+	}
+	// In place of invalid UTF-8, one engine of encoding/json writes U+FFFD as an escape, and the other as it is.
+	if bytes.Contains(data, []byte(`\ufffd`)) || bytes.Contains(data, replacement) {
+		if err := c.checkStringsSurvive(sent, data); err != nil {
+			return nil, err
+		}
+	}
+	if watched() {
+		show(RequestEncoded, c, data, req, c.decodeRequest)
+	}
+	return data, nil
+}
+
+// checkStringsSurvive tells a U+FFFD that encoding put into data from one that the request had.
+func (c Codec[Req, Res]) checkStringsSurvive(sent Req, data []byte) error {
+	received, err := c.decodeRequest(data)
+	before, beforeErr := c.AppendCanonical(nil, sent)
+	after, afterErr := c.AppendCanonical(nil, received)
+	if err := errors.Join(err, beforeErr, afterErr); err != nil {
+		return err
+	}
+	if bytes.Count(after, replacement) > bytes.Count(before, replacement) {
+		return errors.New("a string is not UTF-8, and JSON would change it; send bytes as []byte")
+	}
+	return nil
+}
+
 // DecodeRequest takes an empty body for no arguments, and null only for a pointer.
-func (c Codec[Req, Res]) DecodeRequest(data []byte) (req Req, err error) {
+func (c Codec[Req, Res]) DecodeRequest(data []byte) (Req, error) {
+	req, err := c.decodeRequest(data)
+	if err == nil && watched() {
+		show(RequestDecoded, c, data, req, c.decodeRequest)
+	}
+	return req, err
+}
+
+func (c Codec[Req, Res]) decodeRequest(data []byte) (req Req, err error) {
 	text := jsonwire.Trim(data)
 	if t := reflect.TypeFor[Req](); t.Kind() == reflect.Struct {
 		switch {
@@ -50,6 +89,9 @@ func (c Codec[Req, Res]) DecodeRequest(data []byte) (req Req, err error) {
 		case string(text) == "null" && t.NumField() > 0 && !reflect.PointerTo(t).Implements(reflect.TypeFor[json.Unmarshaler]()):
 			return req, errors.New("the body is null, not an object")
 		}
+	}
+	if err := jsonwire.CheckSurrogates(text); err != nil {
+		return req, err
 	}
 	if c.Strict {
 		err = jsonwire.DecodeStrictly(text, &req)
@@ -61,12 +103,19 @@ func (c Codec[Req, Res]) DecodeRequest(data []byte) (req Req, err error) {
 
 // EncodeResult replaces invalid UTF-8, which no caller could decode. encoding/json
 // does that in strings, but not in what a marshaler gives it.
-func (Codec[Req, Res]) EncodeResult(res Res) ([]byte, error) {
-	data, err := json.Marshal(&res)
+func (c Codec[Req, Res]) EncodeResult(res Res) ([]byte, error) {
+	sent := res
+	data, err := marshal(&sent)
+	if err != nil {
+		return nil, err
+	}
 	if !utf8.Valid(data) {
 		data = bytes.ToValidUTF8(data, []byte(`\ufffd`))
 	}
-	return data, err
+	if watched() {
+		show(ResultEncoded, c, data, res, c.DecodeResult)
+	}
+	return data, nil
 }
 
 // DecodeResult decodes a result.

@@ -4,7 +4,7 @@ package jsonwire
 
 import (
 	"bytes"
-	"cmp"
+	"encoding"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -70,25 +70,54 @@ func (d *decoder) decode(data []byte, into any) error {
 	return nil
 }
 
-var jsonNames = map[reflect.Kind]string{reflect.Struct: "an object", reflect.Map: "an object", reflect.Slice: "an array", reflect.Array: "an array"}
+// expectation says what JSON a Go type takes.
+func expectation(t reflect.Type) string {
+	for t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	switch kind := t.Kind(); {
+	case reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]()):
+		return "a string"
+	case t == reflect.TypeFor[json.Number]():
+		return "a number"
+	case kind == reflect.Slice && t.Elem().Kind() == reflect.Uint8:
+		return "a string in base64"
+	case kind == reflect.Slice, kind == reflect.Array:
+		return "an array"
+	case kind == reflect.Struct, kind == reflect.Map:
+		return "an object"
+	}
+	return t.Kind().String()
+}
+
+// wantsQuotes reports whether err is about a field with the option ",string". One engine of
+// encoding/json says so. The other refuses a value although it is of the field's own kind.
+func wantsQuotes(err error) bool {
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		expected := expectation(mismatch.Type)
+		isNumeric := strings.HasPrefix(strings.TrimPrefix(expected, "u"), "int") || strings.HasPrefix(expected, "float")
+		return mismatch.Value == expected || mismatch.Value == "number" && isNumeric
+	}
+	return strings.HasPrefix(err.Error(), "json: invalid use of ,string")
+}
 
 // explain words an error for a caller who sees JSON and not Go types.
 func explain(err error) error {
+	if wantsQuotes(err) {
+		return errors.New(`a member takes its value inside a string, as in "5", and has another`)
+	}
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		place := "the body"
 		if mismatch.Field != "" {
 			place = fmt.Sprintf("member %q", mismatch.Field)
 		}
-		kind := mismatch.Type.Kind()
-		return fmt.Errorf("%s takes %s, not a JSON %s", place, cmp.Or(jsonNames[kind], kind.String()), mismatch.Value)
+		return fmt.Errorf("%s takes %s, not a JSON %s", place, expectation(mismatch.Type), mismatch.Value)
 	}
 	switch {
 	case errors.Is(err, io.EOF):
 		return errors.New("the body is empty")
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return errors.New("the JSON is cut short")
-	case strings.HasPrefix(err.Error(), "json: invalid use of ,string"):
-		return errors.New(`a member takes its value inside a string, as in "5", and has another`)
 	case strings.HasSuffix(err.Error(), "exceeded max depth"):
 		return errors.New("the JSON is nested more than 10,000 levels deep")
 	}

@@ -2,6 +2,7 @@ package jsonwire
 
 import (
 	"encoding/json"
+	"net/netip"
 	"strings"
 	"testing"
 )
@@ -32,15 +33,29 @@ func TestDecode(t *testing.T) {
 	}
 }
 
+type uuid [16]byte
+
+func (*uuid) UnmarshalText([]byte) error { return nil }
+
 func TestMismatchesAreToldInJSONsWords(t *testing.T) {
 	for text, want := range map[string]string{
-		`"x"`:         "the body takes an object, not a JSON string",
-		`{"tags":{}}`: `member "tags" takes an array, not a JSON object`,
-		`{"id":5}`:    "inside a string",
+		`"x"`:           "the body takes an object, not a JSON string",
+		`{"tags":{}}`:   `member "tags" takes an array, not a JSON object`,
+		`{"id":5}`:      "inside a string",
+		`{"uuid":5}`:    `member "uuid" takes a string, not a JSON number`,
+		`{"uuid":[1]}`:  `member "uuid" takes a string, not a JSON array`,
+		`{"addr":{}}`:   `member "addr" takes a string, not a JSON object`,
+		`{"photo":5}`:   `member "photo" takes a string in base64, not a JSON number`,
+		`{"count":"5"}`: `member "count" takes int8, not a JSON string`,
+		`{"count":500}`: `member "count" takes int8, not a JSON number 500`,
 	} {
 		var request struct {
-			ID   int64    `json:"id,string"`
-			Tags []string `json:"tags"`
+			ID    int64       `json:"id,string"`
+			Tags  []string    `json:"tags"`
+			UUID  uuid        `json:"uuid"`
+			Addr  *netip.Addr `json:"addr"`
+			Photo []byte      `json:"photo"`
+			Count int8        `json:"count"`
 		}
 		if err := Decode([]byte(text), &request); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gives %v", text, err)
