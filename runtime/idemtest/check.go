@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/internal/jsoncodec"
 )
 
 // A Case is one call for [Check] to make.
@@ -29,6 +30,10 @@ type Case struct {
 
 	// Effects counts the effects that exist, such as rows. A call adds one.
 	Effects func(ctx context.Context) (int, error)
+
+	// MayDiffer lists the fields of the request or the result whose changes do no
+	// harm, each as a message of Check names it, such as "Items[].Note".
+	MayDiffer []string
 }
 
 // Check makes a call fail at each point where it can, sends it again as a client
@@ -37,6 +42,8 @@ type Case struct {
 //
 // It finds a tx handler that writes through the pool and not through
 // store.DB(ctx), and a lease handler whose effect repeats when it is rerun.
+// It also names a field of the request or the result that does not arrive as it
+// was sent, and one that the handler changes in its arguments.
 func Check(tb testing.TB, c Case) {
 	tb.Helper()
 	if err := check(tb.Context(), c); err != nil {
@@ -70,8 +77,12 @@ func check(ctx context.Context, c Case) error {
 	}
 	keys := map[string]bool{}
 	for _, point := range failurePoints {
-		t := &trial{Case: c, failurePoint: point, keys: keys, store: &faultyStore{Store: c.Store}}
-		if err := t.run(ctx); err != nil {
+		t := &trial{Case: c, failurePoint: point, keys: keys, values: newValueWatch(c.MayDiffer), store: &faultyStore{Store: c.Store}}
+		err := t.run(ctx)
+		if _, ok := errors.AsType[*valueError](err); ok {
+			return err
+		}
+		if err != nil {
 			return fmt.Errorf("when %s: %w", point.when, err)
 		}
 	}
@@ -85,6 +96,7 @@ type trial struct {
 	keys   map[string]bool // of all trials so far
 	store  *faultyStore
 	server *idem.Server
+	values *valueWatch
 	log    bytes.Buffer
 	before int // effects
 }
@@ -98,6 +110,8 @@ func (t *trial) run(ctx context.Context) error {
 	if t.before, err = t.Effects(ctx); err != nil {
 		return fmt.Errorf("counting effects: %w", err)
 	}
+
+	defer jsoncodec.Watch(t.values.see)()
 
 	// The whole trial is the client's first attempt, so its retry policy plays no part.
 	var answer idem.Response
@@ -132,6 +146,9 @@ func (t *trial) drive(ctx context.Context, req idem.Request) (answer idem.Respon
 		return answer, fmt.Errorf("the case's Call used the key %q again, and needs a new one each time", req.Key)
 	}
 	t.keys[req.Key] = true
+	if err := t.values.checkRequest(req.Body); err != nil {
+		return answer, err
+	}
 	send := func(op idem.Op) idem.Response {
 		req := req
 		req.Op, req.Since = op, time.Now()
@@ -154,6 +171,9 @@ func (t *trial) drive(ctx context.Context, req idem.Request) (answer idem.Respon
 	}
 
 	answer = send(idem.OpCall)
+	if err := t.values.checkServed(req.Body, answer.Body); err != nil {
+		return answer, err
+	}
 	for _, again := range []idem.Op{idem.OpCall, idem.OpLookup, idem.OpResolve} {
 		if err := t.checkAnswer(answer); err != nil {
 			return answer, err
