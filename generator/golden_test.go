@@ -4,6 +4,8 @@ import (
 	"flag"
 	"go/format"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -25,14 +27,8 @@ func glob(t *testing.T, pattern string) []string {
 	return paths
 }
 
-// goldenCases returns the folders of the cases that are refused, or of the others.
-func goldenCases(t *testing.T, refused bool) []string {
-	var dirs []string
-	for _, dir := range glob(t, goldenDir+"/*") {
-		if name := filepath.Base(dir); name != "internal" && strings.HasPrefix(name, "refuse-") == refused {
-			dirs = append(dirs, dir)
-		}
-	}
+func goldenCases(t *testing.T) []string {
+	dirs := slices.DeleteFunc(glob(t, goldenDir+"/*"), func(dir string) bool { return filepath.Base(dir) == "internal" })
 	if len(dirs) == 0 {
 		t.Fatal("there are no golden cases")
 	}
@@ -40,9 +36,9 @@ func goldenCases(t *testing.T, refused bool) []string {
 }
 
 // A case is a folder with Go files, specs or both. Its output lies beside them, as a user's would;
-// a case named refuse-* has errors.txt instead.
+// a case named refuse-* has errors.txt instead, and one named warn-* has warnings.txt.
 func TestGolden(t *testing.T) {
-	for _, dir := range append(goldenCases(t, false), goldenCases(t, true)...) {
+	for _, dir := range goldenCases(t) {
 		t.Run(filepath.Base(dir), func(t *testing.T) {
 			t.Parallel()
 			config := generator.Config{Dir: dir, Tags: []string{"golden"}, OpenAPI: documented[filepath.Base(dir)]}
@@ -56,6 +52,10 @@ func TestGolden(t *testing.T) {
 			}
 			if strings.HasPrefix(filepath.Base(dir), "refuse-") {
 				testRefusal(t, config)
+				return
+			}
+			if strings.HasPrefix(filepath.Base(dir), "warn-") {
+				wantGolden(t, filepath.Join(dir, "warnings.txt"), strings.Join(warnings(t, config), "\n"))
 				return
 			}
 			if *update {
@@ -83,7 +83,11 @@ func testRefusal(t *testing.T, config generator.Config) {
 	if written := glob(t, config.Dir+"/*.idem.go"); len(written) > 0 {
 		t.Errorf("a refusal wrote %v", written)
 	}
-	path, got := filepath.Join(config.Dir, "errors.txt"), err.Error()+"\n"
+	wantGolden(t, filepath.Join(config.Dir, "errors.txt"), err.Error())
+}
+
+func wantGolden(t *testing.T, path, got string) {
+	got += "\n"
 	if *update {
 		write(t, path, got)
 	}
@@ -99,5 +103,33 @@ func TestGoldenOutputIsFormatted(t *testing.T) {
 		if formatted, err := format.Source([]byte(text)); err != nil || string(formatted) != text {
 			t.Errorf("gofmt changes %s: %v\n%s", path, err, udiff.Unified("ours", "gofmt", text, string(formatted)))
 		}
+	}
+}
+
+func warnings(t *testing.T, config generator.Config) []string {
+	t.Helper()
+	report, err := generator.Check(t.Context(), config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return report.Warnings
+}
+
+func TestEveryWarningCanBeAllowedAsItSays(t *testing.T) {
+	const dir = goldenDir + "/warn-values/"
+	source := strings.Replace(read(t, dir+"values.go"), "github.com/idemgen/idemgen/testdata/golden/warn-values", "example.com/m", 1)
+	config := newModule(t, map[string]string{"values.go": source, "other/other.go": read(t, dir+"other/other.go")})
+
+	advice := regexp.MustCompile(`(?m)put (//idem:allow \S+) above (\w+)$`).FindAllStringSubmatch(strings.Join(warnings(t, config), "\n"), -1)
+	if len(advice) == 0 {
+		t.Fatal("there is nothing to allow")
+	}
+	for _, match := range advice {
+		declaration := "type " + match[2] + " interface"
+		source = strings.Replace(source, declaration, match[1]+"\n"+declaration, 1)
+	}
+	write(t, config.Dir+"/values.go", source)
+	if left := warnings(t, config); len(left) > 0 {
+		t.Errorf("these are left:\n%s", strings.Join(left, "\n"))
 	}
 }

@@ -4,10 +4,13 @@ openapi: 3.0.3
 info:
   title: Orders
   description: |-
-    A call has failed for certain only if its error is `aborted`, or has `recorded` and not `in_doubt`.
-    After any other error or a timeout, retry with the same key or resolve it.
+    The `outcome` of an error is `failed` if the call had no effect and never will.
+    If it is `unknown`, or no such answer arrives, the call may have taken effect: never send it again under a new key.
     Integers may exceed 2^53, above which JavaScript's JSON.parse rounds them.
   version: "1"
+servers:
+  - url: /
+security: []
 tags:
   - name: Orders
     description: Orders sells what is in stock.
@@ -16,6 +19,7 @@ paths:
     post:
       operationId: Orders_Place
       tags: [Orders]
+      summary: Place
       description: |-
         Place takes the items out of stock, all or none.
         Its key is cart_id in the request.
@@ -59,6 +63,7 @@ paths:
     post:
       operationId: Orders_LookupPlace
       tags: [Orders]
+      summary: LookupPlace
       description: 'Returns the recorded answer for a key. It only reads: after no_result, the call may still run.'
       requestBody:
         required: true
@@ -100,6 +105,7 @@ paths:
     post:
       operationId: Orders_ResolvePlace
       tags: [Orders]
+      summary: ResolvePlace
       description: Returns the recorded answer for a key, or sees to it that the call never runs and answers aborted.
       requestBody:
         required: true
@@ -141,6 +147,7 @@ paths:
     post:
       operationId: Orders_Stock
       tags: [Orders]
+      summary: Stock
       description: |-
         Stock says how many of a product are left.
         It is not deduplicated, and takes no key.
@@ -328,18 +335,26 @@ components:
     IdemProblem:
       description: An error, as in RFC 9457.
       type: object
-      required: [title, status, code]
+      required: [title, status, code, outcome]
       properties:
         code:
           type: string
         data:
           description: The value of a declared error type.
-          nullable: true
+          anyOf:
+            - {}
+            - type: object
+              nullable: true
+              enum: [null]
         detail:
           type: string
         in_doubt:
           description: An earlier attempt did not finish, and may have had an effect.
           type: boolean
+        outcome:
+          description: '`failed`: the call had no effect, and never will. `unknown`: it may have had one, or still may.'
+          type: string
+          enum: [failed, unknown]
         recorded:
           description: The error comes from a record, so it is final.
           type: boolean

@@ -27,6 +27,7 @@ func NewReferee(t *testing.T, path string) *Referee {
 	if err != nil {
 		t.Fatal(err)
 	}
+	doc.Servers = nil                    // The router would take the relative URL "/" for a prefix of the whole URL.
 	router, err := legacy.NewRouter(doc) // which validates the document
 	if err != nil {
 		t.Fatal(err)

@@ -58,7 +58,7 @@ func TestSchemaAndParserAgree(t *testing.T) {
 	} {
 		service("methods: {M: {" + method + "}}")
 	}
-	declared := []string{"status: 400", "status: 599", "status: 399", "status: 600", "code: a.b-C", "code: a b", "code: " + strings.Repeat("a", 65), "text: a"}
+	declared := []string{"status: 400", "status: 599", "status: 399", "status: 600", "code: a.b-C", "code: a b", "code: " + strings.Repeat("a", 65), "text: a", "record: false", "record: no"}
 	for _, reserved := range strings.Fields(reservedCodes) {
 		declared = append(declared, "code: "+reserved)
 	}
@@ -66,6 +66,9 @@ func TestSchemaAndParserAgree(t *testing.T) {
 		service("methods: {M: }, errors: {E: {" + options + "}}")
 	}
 	service("methods: {}")
+	for _, allow := range []string{"", "E", "[E, 504]", "[]", "[[E]]", "{E: true}"} {
+		service("methods: {M: }, errors: {E: {status: 504}}, allow: " + allow)
+	}
 	for _, body := range []string{"", "enum: [a]", "enum: []", "enum: [a], fields: {}", "fields: {a: }", "fields: {a: {doc: b}}", "fields: {a: {type: int, fingerprint: no}}"} {
 		specs = append(specs, head+"types: {T: {"+body+"}}")
 	}

@@ -13,15 +13,22 @@ import (
 // declaredErrors writes the list of a service's errors.
 func (e *emitter) declaredErrors(s *model.Service) {
 	var list []jen.Code
+	doc := s.ErrorsVar + " are the errors of " + s.Name + " that are final answers."
 	for _, declared := range s.Errors {
 		code, status := jen.Lit(declared.Code), jen.Lit(declared.Status)
+		var declaration *jen.Statement
 		if declared.Type != nil {
-			list = append(list, e.qual(idemPkg, "DeclareType").Types(e.typ(declared.Type)).Call(code, status))
+			declaration = e.qual(idemPkg, "DeclareType").Types(e.typ(declared.Type)).Call(code, status)
 		} else {
-			list = append(list, e.qual(idemPkg, "DeclareSentinel").Call(e.qual(declared.Package, declared.Name), code, status))
+			declaration = e.qual(idemPkg, "DeclareSentinel").Call(e.qual(declared.Package, declared.Name), code, status)
 		}
+		if declared.Unrecorded {
+			declaration.Dot("Unrecorded").Call()
+			doc = s.ErrorsVar + " are the errors of " + s.Name + " that reach its callers and are not retried."
+		}
+		list = append(list, declaration)
 	}
-	e.decl(s.ErrorsVar+" are the errors of "+s.Name+" that are final answers.",
+	e.decl(doc,
 		jen.Var().Id(s.ErrorsVar).Op("=").Index().Add(e.qual(idemPkg, "DeclaredError"), lines(list...)))
 }
 

@@ -25,7 +25,11 @@ func (e *emitter) specDecls() {
 		for _, sentinel := range s.Errors {
 			if !declared[sentinel.Name] {
 				declared[sentinel.Name] = true
-				e.decl(cmp.Or(sentinel.Doc, fmt.Sprintf("%s is a final answer of [%s].", sentinel.Name, s.Name)),
+				doc := "%s is a final answer of [%s]."
+				if sentinel.Unrecorded {
+					doc = "%s is a refusal of [%s] that leaves the key of a tx method free."
+				}
+				e.decl(cmp.Or(sentinel.Doc, fmt.Sprintf(doc, sentinel.Name, s.Name)),
 					jen.Var().Id(sentinel.Name).Op("=").Add(e.qual(errorsPkg, "New")).Call(jen.Lit(sentinel.Message)))
 			}
 		}

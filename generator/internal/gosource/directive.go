@@ -14,15 +14,18 @@ import (
 const directivePrefix = "//idem:"
 
 var (
-	verbs = []string{"service", "method", "dedupe", "retry", "error"}
+	// A comment that nearly spells one of these is refused, since ignoring it would change the service in silence.
+	guardedVerbs = []string{"service", "method", "dedupe", "retry", "error"}
+	// A mistyped allow needs no such guard: the warning that it was meant to silence stays.
+	verbs = append(slices.Clip(guardedVerbs), "allow")
 
 	// A word of a directive; a value may be in quotes.
 	wordPattern = regexp.MustCompile(`(?:"[^"]*"|[^\s\p{Zs}])+`)
 	// The start of a comment that may have been meant as a directive: opening, tool, separator, verb, rest.
-	nearMissPattern = regexp.MustCompile(`^(/[/*]+[\s\p{Zs}]*(?:[+@]|go:)?)(\pL+)([\s\p{Zs}]*[:;.=_：-][\s\p{Zs}]*| )(\pL+)([\s\p{Zs}]*(?:\*/|$)|.*=)?`)
+	nearMissPattern = regexp.MustCompile(`^(/[/*]+[\s\p{Zs}]*(?:[+@]|go:)?)(\pL+)([\s\p{Zs}]*[:;.=_：-][\s\p{Zs}]*| )(\pL+)([\s\p{Zs}]*(?:\*/|$)|(?:[^=]*[^=!<>])?=(?:[^=]|$))?`)
 
 	// A directive that runs to the end of its line. In prose, more words or a punctuation mark follow.
-	wholeDirective = `idem:[ \t]?(` + strings.Join(verbs, "|") + `)(?:[ \t]+\p{Lu}\w*)?(?:[ \t]+[\w-]+=\S*[^\s.,;:)])*\s*(?:\s//.*|\*/)?$`
+	wholeDirective = `idem:[ \t]?(` + strings.Join(guardedVerbs, "|") + `)(?:[ \t]+\p{Lu}\w*)?(?:[ \t]+[\w-]+=\S*[^\s.,;:)])*\s*(?:\s//.*|\*/)?$`
 	// One that follows a finished sentence, which "e.g." is not, or another directive.
 	appendedPattern = regexp.MustCompile(`(?:[^\s./]{2}[.!?]|\)[.!?]|。|^//[a-z]+:\S.*\s)\s*(// ?` + wholeDirective + `)`)
 	// One that has a line of a /* */ comment to itself.
@@ -34,7 +37,8 @@ var (
 // A directive is one //idem: comment.
 type directive struct {
 	verb    string
-	subject string // the NAME of //idem:error NAME
+	subject string            // the NAME of //idem:error NAME
+	allowed []model.Allowance // the names of //idem:allow
 	options []model.Option
 	pos     token.Position
 }
@@ -66,6 +70,12 @@ func parseDirective(comment string, pos token.Position, problems *diag.List) (di
 			d.subject = word
 			continue
 		}
+		if d.verb == "allow" {
+			for name := range strings.FieldsFuncSeq(word, func(r rune) bool { return r == ',' }) {
+				d.allowed = append(d.allowed, model.Allowance{Name: name, Pos: at})
+			}
+			continue
+		}
 		if !hasValue || name == "" {
 			problems.Addf(at, "%q is not an option; write name=value with no space around '=', and begin a remark with //", word)
 			return directive{}, false
@@ -79,7 +89,17 @@ func parseDirective(comment string, pos token.Position, problems *diag.List) (di
 		problems.Addf(pos, "%serror names no error; write %[1]serror ErrName", directivePrefix)
 		return directive{}, false
 	}
+	if d.verb == "allow" && len(d.allowed) == 0 {
+		problems.Addf(pos, "%sallow names nothing; add the name that the warning gives", directivePrefix)
+		return directive{}, false
+	}
 	return d, true
+}
+
+// beginsDirective reports whether comment begins with a directive that is spelled right.
+func beginsDirective(comment string) bool {
+	verb, ok := strings.CutPrefix(wordPattern.FindString(comment), directivePrefix)
+	return ok && slices.Contains(verbs, verb)
 }
 
 // mistyped returns the verb of the directive that comment was meant to be, or "" if it is prose or spelled right.
@@ -89,7 +109,7 @@ func mistyped(comment string) string {
 		return ""
 	}
 	opening, tool, separator, word := match[1], strings.ToLower(match[2]), match[3], match[4]
-	verb, ours := diag.Nearest(word, verbs), tool == "idem" || tool == "idemgen"
+	verb, ours := diag.Nearest(word, guardedVerbs), tool == "idem" || tool == "idemgen"
 	// The further a comment is from the right spelling, the more of the rest must be right: "idem.Service" is prose.
 	switch {
 	case ours && (separator == ":" || opening == "//"),
@@ -122,12 +142,13 @@ func reportBuried(comment string, pos token.Position, problems *diag.List) {
 
 // annotation is what the directives above one interface or method say.
 type annotation struct {
-	doc      string
-	first    *directive // nil if there is none
-	named    *directive // service or method
-	wireName model.Option
-	settings model.Settings
-	errors   []directive
+	doc        string
+	first      *directive // nil if there is none
+	named      *directive // service or method
+	wireName   model.Option
+	settings   model.Settings
+	errors     []directive
+	allowances []model.Allowance
 }
 
 func (a *annotation) add(d directive, problems *diag.List) {
@@ -138,8 +159,10 @@ func (a *annotation) add(d directive, problems *diag.List) {
 	case "dedupe", "retry":
 		a.settings.Set(d.verb, d.pos, d.options, problems)
 	case "error":
-		d.options = d.only(problems, "code", "status")
+		d.options = d.only(problems, model.ErrorOptions...)
 		a.errors = append(a.errors, d)
+	case "allow":
+		a.allowances = append(a.allowances, d.allowed...)
 	default:
 		if a.named != nil {
 			problems.Addf(d.pos, "%s%s is already given at %s; remove one", directivePrefix, d.verb, problems.Where(a.named.pos))

@@ -21,6 +21,10 @@ var comments = map[string]string{
 	`//idem:method name="a=b" // a remark`:    "method name=a=b",
 	"//idem:error ErrX status=402":            "error ErrX status=402",
 
+	"//idem:allow big.Float, Create.user // a remark": "allow big.Float Create.user",
+
+	"//idem:allow":                 refused,
+	"// idem: dedupe mode = none":  refused,
 	"//idem:":                      refused,
 	"//idem:retry 5":               refused,
 	"//idem:retry =5":              refused,
@@ -45,6 +49,10 @@ var comments = map[string]string{
 
 	"//":                                  prose,
 	"//go:generate go tool idemgen":       prose,
+	"// idem: retry only while":           prose,
+	"// idem: retry only while n == 0":    prose,
+	"// idem: retry only while n <= 3":    prose,
+	"// idem: allow":                      prose,
 	"// idem: the runtime":                prose,
 	"// idem: errors are wrapped":         prose,
 	"// idem.Retry is not a thing":        prose,
@@ -73,6 +81,9 @@ func summarize(comment string) string {
 	summary := strings.TrimSpace(d.verb + " " + d.subject)
 	for _, opt := range d.options {
 		summary += fmt.Sprintf(" %s=%s", opt.Name, opt.Value)
+	}
+	for _, allowance := range d.allowed {
+		summary += " " + allowance.Name
 	}
 	return summary
 }

@@ -2,6 +2,7 @@ package gosource
 
 import (
 	"bytes"
+	"cmp"
 	"go/ast"
 	"go/token"
 	"path/filepath"
@@ -46,20 +47,42 @@ func idOf(pos token.Position, name string) methodID {
 // mayHaveDirective is a quick test that spares most files of a large repository from being parsed.
 func mayHaveDirective(text []byte) bool {
 	lower := bytes.ToLower(text)
-	return bytes.Contains(lower, []byte("idem")) || slices.ContainsFunc(verbs, func(verb string) bool { return bytes.Contains(lower, []byte(":"+verb)) })
+	return bytes.Contains(lower, []byte("idem")) || slices.ContainsFunc(guardedVerbs, func(verb string) bool { return bytes.Contains(lower, []byte(":"+verb)) })
 }
 
 // directivesIn parses every directive in file.
 func directivesIn(fset *token.FileSet, file *ast.File, problems *diag.List) map[*ast.Comment]directive {
-	found := map[*ast.Comment]directive{}
+	found, bodies := map[*ast.Comment]directive{}, functionBodies(file)
 	for _, group := range file.Comments {
 		for _, comment := range group.List {
+			// No directive belongs in a function, so what only resembles one there is prose.
+			if inFunction(bodies, comment) && !beginsDirective(comment.Text) {
+				continue
+			}
 			if d, ok := parseDirective(comment.Text, fset.Position(comment.Pos()), problems); ok {
 				found[comment] = d
 			}
 		}
 	}
 	return found
+}
+
+// functionBodies returns the outermost bodies of functions and function literals, in source order.
+func functionBodies(file *ast.File) []*ast.BlockStmt {
+	var bodies []*ast.BlockStmt
+	ast.Inspect(file, func(node ast.Node) bool {
+		body, ok := node.(*ast.BlockStmt)
+		if ok {
+			bodies = append(bodies, body)
+		}
+		return !ok
+	})
+	return bodies
+}
+
+func inFunction(bodies []*ast.BlockStmt, comment *ast.Comment) bool {
+	next, _ := slices.BinarySearchFunc(bodies, comment.Pos(), func(body *ast.BlockStmt, pos token.Pos) int { return cmp.Compare(body.End(), pos+1) })
+	return next < len(bodies) && bodies[next].Pos() < comment.Pos()
 }
 
 func newIndex(fset *token.FileSet, files []*ast.File, problems *diag.List) *index {
@@ -86,7 +109,7 @@ func placeFor(verb string) string {
 	switch verb {
 	case "method":
 		return "a method of an interface"
-	case "dedupe", "retry":
+	case "dedupe", "retry", "allow":
 		return "a top-level interface or one of its methods"
 	}
 	return "a top-level interface"

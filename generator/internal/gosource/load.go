@@ -84,7 +84,7 @@ func (l *Loader) loadNow(ctx context.Context, paths map[string]bool) ([]*package
 		Context:    ctx,
 		Dir:        l.Dir,
 		BuildFlags: l.buildFlags(),
-		Mode:       packages.NeedName | packages.NeedFiles | packages.NeedImports | packages.NeedExportFile,
+		Mode:       packages.NeedName | packages.NeedFiles | packages.NeedImports | packages.NeedExportFile | packages.NeedModule,
 	}, patterns...)
 }
 

@@ -15,6 +15,7 @@ import (
 
 	"github.com/idemgen/idemgen/generator/internal/diag"
 	"github.com/idemgen/idemgen/generator/internal/folder"
+	"github.com/idemgen/idemgen/generator/internal/jsonshape"
 	"github.com/idemgen/idemgen/generator/internal/model"
 )
 
@@ -175,7 +176,8 @@ func (r *Reader) readServices(pkg *Package) {
 			names.Imported[name] = r.Fset.Position(scope.Pos())
 		}
 	}
-	services := &serviceReader{Reader: r, pkg: checked}
+	code := &userCode{r.importer, checked, map[string][]*ast.File{checked.Path(): files}}
+	services := &serviceReader{Reader: r, pkg: checked, json: jsonshape.Checker{Package: checked, Source: code}}
 	for i, source := range pkg.sources {
 		file := &model.File{Source: source.Path, Package: checked, Constraint: buildConstraint(files[i])}
 		for _, note := range pkg.index.ordered {

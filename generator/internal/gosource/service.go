@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"go/token"
 	"go/types"
-	"path/filepath"
 	"slices"
-	"strconv"
 
 	"github.com/idemgen/idemgen/generator/internal/diag"
 	"github.com/idemgen/idemgen/generator/internal/jsonshape"
@@ -97,8 +95,21 @@ func (r *serviceReader) enter(pkg *types.Package, note *typeNote, inherited mode
 		for _, d := range note.errors {
 			r.addError(pkg, d)
 		}
+		r.addAllowances(pkg, note.allowances)
 	}
 	return inherited.With(note.settings)
+}
+
+// addAllowances takes in the allow directives of an interface or a method that pkg declares.
+func (r *serviceReader) addAllowances(pkg *types.Package, allowances []model.Allowance) {
+	for _, allowance := range allowances {
+		allowance.Borrowed = pkg != r.pkg
+		r.service.Allowances = append(r.service.Allowances, allowance)
+		if allowance.Borrowed { // its types have a qualifier here that they lack there
+			allowance.Name = pkg.Name() + "." + allowance.Name
+			r.service.Allowances = append(r.service.Allowances, allowance)
+		}
+	}
 }
 
 func (r *serviceReader) addMethod(fn *types.Func, note *methodNote, inherited model.Settings) {
@@ -114,6 +125,7 @@ func (r *serviceReader) addMethod(fn *types.Func, note *methodNote, inherited mo
 		return
 	}
 	r.methods[m.Name] = m
+	r.addAllowances(fn.Pkg(), note.allowances)
 
 	params, results := slices.Collect(fn.Signature().Params().Variables()), slices.Collect(fn.Signature().Results().Variables())
 	last, name := len(results)-1, m.Name
@@ -132,37 +144,8 @@ func (r *serviceReader) addMethod(fn *types.Func, note *methodNote, inherited mo
 	default:
 		m.Context = nameOf(params[0])
 		m.Params, m.Results = r.values(m, params[1:], "arg"), r.values(m, results[:last], "result")
+		r.checkOutParameters(m, params[1:])
 		r.service.Methods = append(r.service.Methods, m)
-	}
-}
-
-func nameOf(v *types.Var) string {
-	if v.Name() == "_" || !token.IsIdentifier(v.Name()) { // export data has names such as ~r0
-		return ""
-	}
-	return v.Name()
-}
-
-func (r *serviceReader) values(m *model.Method, vars []*types.Var, unnamed string) []model.Value {
-	values := make([]model.Value, len(vars))
-	for i, v := range vars {
-		values[i] = model.Value{Name: nameOf(v), Type: v.Type()}
-		r.checkJSON(v.Type(), m.Name+": "+cmp.Or(values[i].Name, unnamed+strconv.Itoa(i+1)), v.Pos(), m.Pos)
-	}
-	return values
-}
-
-// checkJSON reports what JSON would lose of t: at the field if that is in this package, else at fallback.
-func (r *serviceReader) checkJSON(t types.Type, path string, pos token.Pos, fallback token.Position) {
-	for _, loss := range r.json.Check(t, path, pos) {
-		at := r.Fset.Position(loss.Pos)
-		if filepath.Dir(at.Filename) != filepath.Dir(r.service.Pos.Filename) {
-			at = fallback
-		}
-		if loss.Invalid {
-			loss.Reason = r.importer.explain(loss.Pos)
-		}
-		r.Problems.Addf(at, "%s: %s", loss.Path, loss.Reason)
 	}
 }
 
@@ -202,7 +185,7 @@ func (r *serviceReader) addError(pkg *types.Package, d directive) {
 	default:
 		if isType {
 			e.Type = t
-			r.checkJSON(t, e.Name, obj.Pos(), d.pos)
+			r.checkJSON(t, e.Name, e.Name, obj.Pos(), d.pos)
 		}
 		r.appendError(e)
 	}

@@ -32,6 +32,7 @@ func CodingOf(t types.Type) Coding {
 
 // method is the way to a method through embedded fields.
 type method struct {
+	fn           *types.Func
 	index        []int
 	needsPointer bool
 }
@@ -44,11 +45,12 @@ func findMethod(t types.Type, name string) method {
 		return method{}
 	}
 	obj, index, _ := types.LookupFieldOrMethod(t, true, nil, name)
-	if fn, ok := obj.(*types.Func); !ok || fn.Signature().Params().Len()+fn.Signature().Results().Len() != 2 {
+	fn, ok := obj.(*types.Func)
+	if !ok || fn.Signature().Params().Len()+fn.Signature().Results().Len() != 2 {
 		return method{}
 	}
 	onValue, _, _ := types.LookupFieldOrMethod(t, false, nil, name)
-	return method{index, onValue == nil}
+	return method{fn, index, onValue == nil}
 }
 
 // A Member is a field of a struct, or of one that it embeds, as a member of a JSON object.

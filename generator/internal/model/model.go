@@ -50,6 +50,9 @@ type Service struct {
 	Errors   []*Error
 	Methods  []*Method
 
+	Doubts     []Doubt
+	Allowances []Allowance
+
 	// Set by Validate.
 	Client, NewClient, Server, NewServer, ErrorsVar string
 }
@@ -63,8 +66,9 @@ type Error struct {
 	Options []Option
 
 	// Set by Validate.
-	Code   string
-	Status int
+	Code       string
+	Status     int
+	Unrecorded bool // it has record=false
 }
 
 // A Method is one method of a service. Params and Results leave out the context and the error.

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"go/token"
 	"go/types"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,18 +11,10 @@ import (
 	"unicode/utf8"
 
 	"github.com/idemgen/idemgen/generator/internal/diag"
-	"github.com/idemgen/idemgen/runtime/idem"
 )
 
 // ServerAccessor is the method that a generated server has beside those of its service.
 const ServerAccessor = "IdemServer"
-
-// Reserved are the protocol's own errors, whose codes a declared error cannot have.
-var Reserved = []error{
-	idem.ErrMissingKey, idem.ErrBadKey, idem.ErrBadRequest, idem.ErrNoScope, idem.ErrNoMethod,
-	idem.ErrNoResult, idem.ErrInProgress, idem.ErrAborted, idem.ErrIndeterminate, idem.ErrErased,
-	idem.ErrKeyExpired, idem.ErrTooLarge, idem.ErrKeyReused, idem.ErrInternal, idem.ErrUnavailable,
-}
 
 // A Validator checks the files of one package, and completes them for the emitter.
 type Validator struct {
@@ -60,6 +51,7 @@ func (v *Validator) Validate(files []*File) {
 			v.service(file, service)
 		}
 	}
+	v.warnOfDoubts(files)
 }
 
 func (v *Validator) declarePublic(file *File) {
@@ -138,6 +130,9 @@ func (v *Validator) service(file *File, s *Service) {
 			}
 		}
 	}
+	for _, e := range s.Errors {
+		doubtRecording(s, e, modes)
+	}
 	for name, opt := range s.Defaults {
 		if needs := optionRules[name].modes; needs != nil && !slices.ContainsFunc(needs, func(mode string) bool { return modes[mode] }) {
 			v.Problems.Addf(opt.Pos, "%s needs mode %s, which no method of %s has; remove it or set the mode", name, strings.Join(needs, " or "), s.Name)
@@ -201,37 +196,6 @@ func (v *Validator) settings(file *File, m *Method) {
 	}
 	if s.Duration("attempt-timeout") > s.Duration("deadline") {
 		refuse("attempt-timeout", "deadline", "at most")
-	}
-}
-
-var codePattern = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,64}$`)
-
-func errorCode(code string) (string, error) {
-	if !codePattern.MatchString(code) {
-		return "", errors.New("is not an error code; set code to 1 to 64 of A-Z, a-z, 0-9, '_', '.' and '-'")
-	}
-	if slices.ContainsFunc(Reserved, func(err error) bool { return idem.CodeOf(err) == code }) {
-		return "", errors.New("is reserved by the protocol; set code to another")
-	}
-	return code, nil
-}
-
-func (v *Validator) declaredError(codes claims, e *Error) {
-	code := Option{Name: "code", Value: strings.Join(ErrorWords(e.Name), "_"), Pos: e.Pos}
-	status := Option{Name: "status", Value: "400"}
-	for _, opt := range e.Options {
-		if opt.Name == "code" {
-			code = opt
-		} else {
-			status = opt
-		}
-	}
-	if code, ok := cleaned(code, errorCode, v.Problems); ok {
-		e.Code = code.Value
-		v.claim(codes, "the error code", e.Code, code.Pos, "set code to another")
-	}
-	if status, ok := cleaned(status, integer(400, 599), v.Problems); ok {
-		e.Status, _ = strconv.Atoi(status.Value)
 	}
 }
 

@@ -29,6 +29,8 @@ type document struct {
 		Description string `yaml:"description"`
 		Version     string `yaml:"version"`
 	} `yaml:"info"`
+	Servers    []server                        `yaml:"servers"`
+	Security   []struct{}                      `yaml:"security"` // empty: authentication is the application's
 	Tags       []tag                           `yaml:"tags"`
 	Paths      map[string]map[string]operation `yaml:"paths"`
 	Components struct {
@@ -39,6 +41,10 @@ type document struct {
 	} `yaml:"components"`
 }
 
+type server struct {
+	URL string `yaml:"url"`
+}
+
 type tag struct {
 	Name        string `yaml:"name"`
 	Description string `yaml:"description,omitempty"`
@@ -47,6 +53,7 @@ type tag struct {
 type operation struct {
 	ID          string          `yaml:"operationId"`
 	Tags        []string        `yaml:"tags,flow"`
+	Summary     string          `yaml:"summary"`
 	Description string          `yaml:"description"`
 	Parameters  []parameter     `yaml:"parameters,omitempty"`
 	Request     body            `yaml:"requestBody"`
@@ -114,17 +121,17 @@ func File(file *model.File, problems *diag.List) []byte {
 func (w *writer) service(s *model.Service) {
 	w.doc.Tags = append(w.doc.Tags, tag{s.WireName.Value, strings.TrimSpace(s.Doc)})
 	errorResponses := w.errorResponses(s)
+	query := body{Required: true, Content: content("application/json", ref(querySchema))}
 	for _, m := range s.Methods {
 		responses := maps.Clone(errorResponses)
 		responses["200"] = body{Description: "The result.", Headers: headerRefs(replayedHeader), Content: content("application/json", w.schemaOf(m.Response.Type))}
-		add := func(suffix, name, description string, request schema, parameters ...parameter) {
+		add := func(suffix, name, description string, request body, parameters ...parameter) {
 			w.doc.Paths["/"+url.PathEscape(s.WireName.Value)+"/"+url.PathEscape(m.WireName.Value)+suffix] = map[string]operation{"post": {
-				ID: w.operationIDs.Free(s.Name + "_" + name), Tags: []string{s.WireName.Value},
-				Description: strings.TrimSpace(description), Parameters: parameters,
-				Request: body{Required: true, Content: content("application/json", request)}, Responses: responses,
+				ID: w.operationIDs.Free(s.Name + "_" + name), Tags: []string{s.WireName.Value}, Summary: name,
+				Description: strings.TrimSpace(description), Parameters: parameters, Request: request, Responses: responses,
 			}}
 		}
-		request := w.schemaOf(m.Request.Type)
+		request := body{Required: hasArguments(m), Content: content("application/json", w.schemaOf(m.Request.Type))}
 		switch {
 		case m.Mode() == "none":
 			add("", m.Name, m.Doc+"\nIt is not deduplicated, and takes no key.", request)
@@ -134,9 +141,15 @@ func (w *writer) service(s *model.Service) {
 		default:
 			add("", m.Name, m.Doc+"\nTo retry, send the same request with the same key.", request, parameter{Ref: "#/components/parameters/" + keyHeader})
 		}
-		add("/lookup", m.Lookup, "Returns the recorded answer for a key. It only reads: after no_result, the call may still run.", ref(querySchema))
-		add("/resolve", m.Resolve, "Returns the recorded answer for a key, or sees to it that the call never runs and answers aborted.", ref(querySchema))
+		add("/lookup", m.Lookup, "Returns the recorded answer for a key. It only reads: after no_result, the call may still run.", query)
+		add("/resolve", m.Resolve, "Returns the recorded answer for a key, or sees to it that the call never runs and answers aborted.", query)
 	}
+}
+
+// hasArguments is false if the request of m is a struct without fields, for which the server takes an empty body.
+func hasArguments(m *model.Method) bool {
+	s, ok := m.Request.Type.Underlying().(*types.Struct)
+	return !ok || s.NumFields() > 0
 }
 
 // errorResponses describes every error of a service, with one component for each status.
@@ -152,6 +165,9 @@ func (w *writer) errorResponses(s *model.Service) map[string]body {
 			if data := w.schemaOf(t); data.Ref != "" {
 				line += ", with `data` as in " + data.Ref
 			}
+		}
+		if e.Unrecorded {
+			line += " (not recorded by a transactional method, whose key stays free for a corrected request)"
 		}
 		lines[e.Status], declared[e.Status] = append(lines[e.Status], line), true
 	}

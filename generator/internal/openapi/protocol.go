@@ -21,9 +21,10 @@ func headerRefs(names ...string) map[string]parameter {
 func (w *writer) describeProtocol() {
 	d := &w.doc
 	d.OpenAPI, d.Info.Version = "3.0.3", "1"
-	d.Info.Description = "A call has failed for certain only if its error is `aborted`, or has `recorded` and not `in_doubt`.\n" +
-		"After any other error or a timeout, retry with the same key or resolve it.\n" +
+	d.Info.Description = "The `outcome` of an error is `failed` if the call had no effect and never will.\n" +
+		"If it is `unknown`, or no such answer arrives, the call may have taken effect: never send it again under a new key.\n" +
 		"Integers may exceed 2^53, above which JavaScript's JSON.parse rounds them."
+	d.Servers = []server{{URL: "/"}}
 	d.Paths, d.Components.Responses = map[string]map[string]operation{}, map[string]body{}
 
 	d.Components.Parameters = map[string]parameter{keyHeader: {
@@ -32,7 +33,7 @@ func (w *writer) describeProtocol() {
 		Schema:      &schema{Type: "string", Pattern: "^[ -~]+$"},
 	}}
 	d.Components.Headers = map[string]parameter{
-		replayedHeader:   {Description: "The answer comes from the record of an earlier attempt.", Schema: &schema{Type: "string", Enum: []string{"true"}}},
+		replayedHeader:   {Description: "The answer comes from the record of an earlier attempt.", Schema: &schema{Type: "string", Enum: []any{"true"}}},
 		retryAfterHeader: {Description: "Seconds to wait before the next attempt.", Schema: &schema{Type: "integer"}},
 	}
 	d.Components.Schemas = map[string]schema{
@@ -40,14 +41,15 @@ func (w *writer) describeProtocol() {
 			"key":   {Type: "string", MinLength: 1},
 			"since": {Type: "string", Format: "date-time", Description: "When the call was first sent. Resolve needs it for a key that carries no time."},
 		}},
-		problemSchema: {Type: "object", Description: "An error, as in RFC 9457.", Required: []string{"title", "status", "code"}, Properties: map[string]schema{
+		problemSchema: {Type: "object", Description: "An error, as in RFC 9457.", Required: []string{"title", "status", "code", "outcome"}, Properties: map[string]schema{
 			"title":    {Type: "string"},
 			"status":   {Type: "integer"},
 			"code":     {Type: "string"},
+			"outcome":  {Type: "string", Enum: []any{"failed", "unknown"}, Description: "`failed`: the call had no effect, and never will. `unknown`: it may have had one, or still may."},
 			"detail":   {Type: "string"},
 			"recorded": {Type: "boolean", Description: "The error comes from a record, so it is final."},
 			"in_doubt": {Type: "boolean", Description: "An earlier attempt did not finish, and may have had an effect."},
-			"data":     {Nullable: true, Description: "The value of a declared error type."},
+			"data":     anyValue("The value of a declared error type."),
 		}},
 	}
 }

@@ -18,13 +18,14 @@ type schema struct {
 	Type        string            `yaml:"type,omitempty"`
 	Format      string            `yaml:"format,omitempty"`
 	Nullable    bool              `yaml:"nullable,omitempty"`
-	Enum        []string          `yaml:"enum,omitempty,flow"`
+	Enum        []any             `yaml:"enum,omitempty,flow"`
 	Minimum     *int64            `yaml:"minimum,omitempty"`
 	Maximum     *int64            `yaml:"maximum,omitempty"`
 	MinLength   int               `yaml:"minLength,omitempty"`
 	Pattern     string            `yaml:"pattern,omitempty"`
 	Required    []string          `yaml:"required,omitempty,flow"`
 	AllOf       []schema          `yaml:"allOf,omitempty"`
+	AnyOf       []schema          `yaml:"anyOf,omitempty"`
 	Items       *schema           `yaml:"items,omitempty"`
 	Properties  map[string]schema `yaml:"properties,omitempty"`
 	Values      *schema           `yaml:"additionalProperties,omitempty"`
@@ -40,6 +41,24 @@ func (s schema) annotatable() schema {
 	return s
 }
 
+// null allows only null. OpenAPI 3.0 has no such type, and gives nullable a meaning only beside a type.
+var null = schema{Type: "object", Nullable: true, Enum: []any{nil}}
+
+// orNull allows null as well as s. The keyword nullable does not reach into a reference.
+func (s schema) orNull() schema {
+	if s.Ref != "" {
+		return schema{AnyOf: []schema{s, null}}
+	}
+	s.Nullable = s.Type != "" // one without a type allows null already
+	return s
+}
+
+// anyValue describes a value of which nothing is known. It spells null out,
+// because some validators do not count it as part of the empty schema.
+func anyValue(description string) schema {
+	return schema{Description: description, AnyOf: []schema{{}, null}}
+}
+
 var notInName = regexp.MustCompile(`[^A-Za-z0-9]+`)
 
 // schemaOf describes the JSON of t. Named types that may be recursive or have docs become components.
@@ -52,7 +71,7 @@ func (w *writer) schemaOf(t types.Type) schema {
 	case jsonshape.Is(t, "encoding/json", "Number"):
 		return schema{Type: "number"}
 	case jsonshape.CodingOf(t) == jsonshape.JSON:
-		return schema{Nullable: true, Description: "The JSON of the Go type " + types.TypeString(t, (*types.Package).Name) + "."}
+		return anyValue("The JSON of the Go type " + types.TypeString(t, (*types.Package).Name) + ".")
 	case jsonshape.CodingOf(t) == jsonshape.Text:
 		return schema{Type: "string"}
 	}
@@ -72,13 +91,12 @@ func (w *writer) schemaOf(t types.Type) schema {
 
 // structure describes an underlying type, with the docs and values of its declaration if a spec has one.
 func (w *writer) structure(t types.Type, declared *model.Type) schema {
-	s := schema{Nullable: true} // an interface holds anything
+	s := anyValue("") // an interface holds anything
 	switch t := t.(type) {
 	case *types.Basic:
 		s = basicSchema(t)
 	case *types.Pointer:
-		s = w.schemaOf(t.Elem()).annotatable()
-		s.Nullable = true
+		s = w.schemaOf(t.Elem()).orNull()
 	case *types.Slice:
 		if basic, ok := t.Elem().Underlying().(*types.Basic); ok && basic.Kind() == types.Uint8 && jsonshape.CodingOf(t.Elem()) == jsonshape.Plain {
 			s = schema{Type: "string", Format: "byte", Nullable: true}
@@ -146,5 +164,5 @@ func basicSchema(t *types.Basic) schema {
 	case types.Int, types.Int64:
 		return schema{Type: "integer", Format: "int64"}
 	}
-	return schema{Type: "integer", Minimum: new(int64(0))} // 64 unsigned bits, which no format has
+	return schema{Type: "integer", Format: "uint64", Minimum: new(int64(0))}
 }

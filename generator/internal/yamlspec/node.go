@@ -89,8 +89,8 @@ var keysOf = map[string][]string{
 	"spec":    {"version", "package", "types", "services"},
 	"type":    {"doc", "fields", "enum"},
 	"field":   {"doc", "type", "fingerprint"},
-	"service": {"doc", "name", "dedupe", "retry", "errors", "methods"},
-	"error":   {"doc", "message", "code", "status"},
+	"service": {"doc", "name", "dedupe", "retry", "errors", "methods", "allow"},
+	"error":   append([]string{"doc", "message"}, model.ErrorOptions...),
 	"method":  {"doc", "name", "request", "response", "dedupe", "retry"},
 }
 
@@ -126,7 +126,7 @@ func (r *reader) text(e entry) string {
 // option reads a scalar for the model to check. Booleans may be capitalized, as YAML allows.
 func (r *reader) option(e entry) (model.Option, bool) {
 	opt := model.Option{Name: e.name, Value: r.text(e), Pos: r.pos(e.key)}
-	if e.name == "rerun" || e.name == "fingerprint" {
+	if e.name == "rerun" || e.name == "fingerprint" || e.name == "record" {
 		opt.Value = strings.ToLower(opt.Value)
 	}
 	return opt, e.value.Kind == yaml.ScalarNode

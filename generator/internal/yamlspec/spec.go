@@ -79,7 +79,7 @@ func (r *reader) packageName(root *yaml.Node, e entry, folderPackage string) str
 
 func (r *reader) service(e entry) *model.Service {
 	o := r.object(e.value, "service")
-	s := &model.Service{Decl: r.decl(e, o["doc"]), WireName: r.wireName(o), Defaults: r.settings(o)}
+	s := &model.Service{Decl: r.decl(e, o["doc"]), WireName: r.wireName(o), Defaults: r.settings(o), Allowances: r.allowances(o["allow"])}
 	for _, e := range r.entries(o["errors"].value, "errors") {
 		s.Errors = append(s.Errors, r.sentinel(e))
 	}
@@ -87,6 +87,22 @@ func (r *reader) service(e entry) *model.Service {
 		s.Methods = append(s.Methods, r.method(e, s.Defaults))
 	}
 	return s
+}
+
+// allowances reads a name or a list of names. In a spec only errors get warnings, so a name
+// may be spelled as under errors or as in Go.
+func (r *reader) allowances(e entry) []model.Allowance {
+	items := []*yaml.Node{e.value}
+	if e.value != nil && e.value.Kind == yaml.SequenceNode {
+		items = e.value.Content
+	}
+	var allowances []model.Allowance
+	for _, item := range items {
+		if name := r.text(entry{name: "an item of allow", value: unalias(item)}); name != "" {
+			allowances = append(allowances, model.Allowance{Name: model.SentinelName(name), Pos: r.pos(item)})
+		}
+	}
+	return allowances
 }
 
 func (r *reader) wireName(o object) model.Option {
@@ -126,7 +142,7 @@ func (r *reader) sentinel(e entry) *model.Error {
 	declared := &model.Error{Decl: r.decl(e, o["doc"]), Package: r.pkg}
 	declared.Name = model.SentinelName(e.name)
 	declared.Message = cmp.Or(r.text(o["message"]), strings.Join(model.ErrorWords(declared.Name), " "))
-	for _, name := range []string{"code", "status"} {
+	for _, name := range model.ErrorOptions {
 		if e, ok := o[name]; ok {
 			if opt, ok := r.option(e); ok {
 				declared.Options = append(declared.Options, opt)

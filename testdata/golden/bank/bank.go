@@ -9,6 +9,8 @@ import (
 
 var ErrInsufficientFunds = errors.New("insufficient funds")
 
+var ErrNoSuchAccount = errors.New("no such account")
+
 type LimitError struct{ Limit int64 }
 
 func (e *LimitError) Error() string { return fmt.Sprint("over the limit of ", e.Limit) }
@@ -31,7 +33,8 @@ type Receipt struct{ ID int }
 //
 //idem:service name=bank.v1
 //idem:error ErrInsufficientFunds status=402
-//idem:error LimitError
+//idem:error ErrNoSuchAccount status=404 record=false
+//idem:error LimitError record=false
 //idem:error FrozenError code=account.frozen status=423
 //idem:dedupe ttl=48h isolation=serializable
 //idem:retry attempts=3

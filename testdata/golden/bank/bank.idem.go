@@ -14,10 +14,11 @@ import (
 // This fails to compile if the runtime is older than the generator.
 const _ = idem.SupportsGeneratedV1
 
-// bankErrors are the errors of Bank that are final answers.
+// bankErrors are the errors of Bank that reach its callers and are not retried.
 var bankErrors = []idem.DeclaredError{
 	idem.DeclareSentinel(ErrInsufficientFunds, "insufficient_funds", 402),
-	idem.DeclareType[*LimitError]("limit", 400),
+	idem.DeclareSentinel(ErrNoSuchAccount, "no_such_account", 404).Unrecorded(),
+	idem.DeclareType[*LimitError]("limit", 400).Unrecorded(),
 	idem.DeclareType[FrozenError]("account.frozen", 423),
 }
 

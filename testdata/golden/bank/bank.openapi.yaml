@@ -4,10 +4,13 @@ openapi: 3.0.3
 info:
   title: bank.v1
   description: |-
-    A call has failed for certain only if its error is `aborted`, or has `recorded` and not `in_doubt`.
-    After any other error or a timeout, retry with the same key or resolve it.
+    The `outcome` of an error is `failed` if the call had no effect and never will.
+    If it is `unknown`, or no such answer arrives, the call may have taken effect: never send it again under a new key.
     Integers may exceed 2^53, above which JavaScript's JSON.parse rounds them.
   version: "1"
+servers:
+  - url: /
+security: []
 tags:
   - name: bank.v1
     description: Bank moves money.
@@ -16,6 +19,7 @@ paths:
     post:
       operationId: Bank_Balance
       tags: [bank.v1]
+      summary: Balance
       description: It is not deduplicated, and takes no key.
       requestBody:
         required: true
@@ -44,7 +48,7 @@ paths:
         "403":
           $ref: '#/components/responses/Problem403'
         "404":
-          $ref: '#/components/responses/Problem404'
+          $ref: '#/components/responses/BankProblem404'
         "409":
           $ref: '#/components/responses/Problem409'
         "410":
@@ -65,6 +69,7 @@ paths:
     post:
       operationId: Bank_Payout
       tags: [bank.v1]
+      summary: Payout
       description: Its key is PayoutID in the request.
       requestBody:
         required: true
@@ -89,7 +94,7 @@ paths:
         "403":
           $ref: '#/components/responses/Problem403'
         "404":
-          $ref: '#/components/responses/Problem404'
+          $ref: '#/components/responses/BankProblem404'
         "409":
           $ref: '#/components/responses/Problem409'
         "410":
@@ -110,6 +115,7 @@ paths:
     post:
       operationId: Bank_LookupPayout
       tags: [bank.v1]
+      summary: LookupPayout
       description: 'Returns the recorded answer for a key. It only reads: after no_result, the call may still run.'
       requestBody:
         required: true
@@ -134,7 +140,7 @@ paths:
         "403":
           $ref: '#/components/responses/Problem403'
         "404":
-          $ref: '#/components/responses/Problem404'
+          $ref: '#/components/responses/BankProblem404'
         "409":
           $ref: '#/components/responses/Problem409'
         "410":
@@ -155,6 +161,7 @@ paths:
     post:
       operationId: Bank_ResolvePayout
       tags: [bank.v1]
+      summary: ResolvePayout
       description: Returns the recorded answer for a key, or sees to it that the call never runs and answers aborted.
       requestBody:
         required: true
@@ -179,7 +186,7 @@ paths:
         "403":
           $ref: '#/components/responses/Problem403'
         "404":
-          $ref: '#/components/responses/Problem404'
+          $ref: '#/components/responses/BankProblem404'
         "409":
           $ref: '#/components/responses/Problem409'
         "410":
@@ -200,6 +207,7 @@ paths:
     post:
       operationId: Bank_Transfer
       tags: [bank.v1]
+      summary: Transfer
       description: |-
         Transfer moves money between two accounts.
 
@@ -233,7 +241,7 @@ paths:
         "403":
           $ref: '#/components/responses/Problem403'
         "404":
-          $ref: '#/components/responses/Problem404'
+          $ref: '#/components/responses/BankProblem404'
         "409":
           $ref: '#/components/responses/Problem409'
         "410":
@@ -254,6 +262,7 @@ paths:
     post:
       operationId: Bank_LookupTransfer
       tags: [bank.v1]
+      summary: LookupTransfer
       description: 'Returns the recorded answer for a key. It only reads: after no_result, the call may still run.'
       requestBody:
         required: true
@@ -278,7 +287,7 @@ paths:
         "403":
           $ref: '#/components/responses/Problem403'
         "404":
-          $ref: '#/components/responses/Problem404'
+          $ref: '#/components/responses/BankProblem404'
         "409":
           $ref: '#/components/responses/Problem409'
         "410":
@@ -299,6 +308,7 @@ paths:
     post:
       operationId: Bank_ResolveTransfer
       tags: [bank.v1]
+      summary: ResolveTransfer
       description: Returns the recorded answer for a key, or sees to it that the call never runs and answers aborted.
       requestBody:
         required: true
@@ -323,7 +333,7 @@ paths:
         "403":
           $ref: '#/components/responses/Problem403'
         "404":
-          $ref: '#/components/responses/Problem404'
+          $ref: '#/components/responses/BankProblem404'
         "409":
           $ref: '#/components/responses/Problem409'
         "410":
@@ -344,6 +354,7 @@ paths:
     post:
       operationId: Bank_Close
       tags: [bank.v1]
+      summary: Close
       description: Its key is id in the request.
       requestBody:
         required: true
@@ -372,7 +383,7 @@ paths:
         "403":
           $ref: '#/components/responses/Problem403'
         "404":
-          $ref: '#/components/responses/Problem404'
+          $ref: '#/components/responses/BankProblem404'
         "409":
           $ref: '#/components/responses/Problem409'
         "410":
@@ -393,6 +404,7 @@ paths:
     post:
       operationId: Bank_LookupClose
       tags: [bank.v1]
+      summary: LookupClose
       description: 'Returns the recorded answer for a key. It only reads: after no_result, the call may still run.'
       requestBody:
         required: true
@@ -417,7 +429,7 @@ paths:
         "403":
           $ref: '#/components/responses/Problem403'
         "404":
-          $ref: '#/components/responses/Problem404'
+          $ref: '#/components/responses/BankProblem404'
         "409":
           $ref: '#/components/responses/Problem409'
         "410":
@@ -438,6 +450,7 @@ paths:
     post:
       operationId: Bank_ResolveClose
       tags: [bank.v1]
+      summary: ResolveClose
       description: Returns the recorded answer for a key, or sees to it that the call never runs and answers aborted.
       requestBody:
         required: true
@@ -462,7 +475,7 @@ paths:
         "403":
           $ref: '#/components/responses/Problem403'
         "404":
-          $ref: '#/components/responses/Problem404'
+          $ref: '#/components/responses/BankProblem404'
         "409":
           $ref: '#/components/responses/Problem409'
         "410":
@@ -502,7 +515,7 @@ components:
   responses:
     BankProblem400:
       description: |-
-        - `limit`: LimitError, with `data` as in #/components/schemas/LimitError
+        - `limit`: LimitError, with `data` as in #/components/schemas/LimitError (not recorded by a transactional method, whose key stays free for a corrected request)
         - `missing_key`: the call has no idempotency key
         - `bad_key`: the idempotency key is malformed
         - `bad_request`: the request is malformed
@@ -527,6 +540,20 @@ components:
         application/problem+json:
           schema:
             $ref: '#/components/schemas/IdemProblem'
+    BankProblem404:
+      description: |-
+        - `no_such_account`: ErrNoSuchAccount (not recorded by a transactional method, whose key stays free for a corrected request)
+        - `no_method`: there is no such method
+        - `no_result`: no answer is recorded for this key, but the call may still run
+      headers:
+        Idempotent-Replayed:
+          $ref: '#/components/headers/Idempotent-Replayed'
+        Retry-After:
+          $ref: '#/components/headers/Retry-After'
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/IdemProblem'
     BankProblem423:
       description: '- `account.frozen`: FrozenError, with `data` as in #/components/schemas/FrozenError'
       headers:
@@ -540,19 +567,6 @@ components:
             $ref: '#/components/schemas/IdemProblem'
     Problem403:
       description: '- `no_scope`: the server can''t tell whose call this is'
-      headers:
-        Idempotent-Replayed:
-          $ref: '#/components/headers/Idempotent-Replayed'
-        Retry-After:
-          $ref: '#/components/headers/Retry-After'
-      content:
-        application/problem+json:
-          schema:
-            $ref: '#/components/schemas/IdemProblem'
-    Problem404:
-      description: |-
-        - `no_method`: there is no such method
-        - `no_result`: no answer is recorded for this key, but the call may still run
       headers:
         Idempotent-Replayed:
           $ref: '#/components/headers/Idempotent-Replayed'
@@ -651,18 +665,26 @@ components:
     IdemProblem:
       description: An error, as in RFC 9457.
       type: object
-      required: [title, status, code]
+      required: [title, status, code, outcome]
       properties:
         code:
           type: string
         data:
           description: The value of a declared error type.
-          nullable: true
+          anyOf:
+            - {}
+            - type: object
+              nullable: true
+              enum: [null]
         detail:
           type: string
         in_doubt:
           description: An earlier attempt did not finish, and may have had an effect.
           type: boolean
+        outcome:
+          description: '`failed`: the call had no effect, and never will. `unknown`: it may have had one, or still may.'
+          type: string
+          enum: [failed, unknown]
         recorded:
           description: The error comes from a record, so it is final.
           type: boolean

@@ -18,6 +18,8 @@ func (c *counter) Transfer(_ context.Context, req TransferRequest) (Receipt, err
 	switch req.From {
 	case "poor":
 		return Receipt{}, ErrInsufficientFunds
+	case "nobody":
+		return Receipt{}, ErrNoSuchAccount
 	case "rich":
 		return Receipt{}, &LimitError{Limit: 9}
 	case "frozen":
@@ -59,6 +61,15 @@ func TestDeclaredErrors(t *testing.T) {
 	_, err = client.Transfer(t.Context(), TransferRequest{From: "frozen"})
 	frozen, _ := errors.AsType[FrozenError](err)
 	loopback.Want(t, frozen.Account+" "+idem.CodeOf(err), "frozen account.frozen")
+}
+
+func TestUnrecordedErrorsLeaveTheKeyFree(t *testing.T) {
+	client, keyed := connect(t, &counter{}), idem.ContextWithKey(t.Context(), "k")
+	for from, code := range map[string]string{"nobody": "no_such_account", "rich": "limit"} {
+		_, err := client.Transfer(keyed, TransferRequest{From: from})
+		loopback.Want(t, idem.CodeOf(err)+" "+idem.OutcomeOf(err).String(), code+" unknown")
+	}
+	loopback.Returns(t, Receipt{3}, nil)(client.Transfer(keyed, TransferRequest{From: "ann"}))
 }
 
 // connect also holds every request and reply to the OpenAPI document.

@@ -138,3 +138,16 @@ type Buried interface {
 	// Prose would only be retried if it had //idem:dedupe mode=none
 	Prose(context.Context) error
 }
+
+//idem:service
+//idem:error ErrRecord record=no
+//idem:allow
+type Recording interface {
+	Do(ctx context.Context) error
+}
+
+var ErrRecord = context.Canceled
+
+func misplaced() {
+	//idem:retry attempts=1
+}

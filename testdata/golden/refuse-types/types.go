@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"math/big"
+	"net/http/httptrace"
 	"sync"
 	"time"
 
@@ -78,3 +79,14 @@ type Embeds interface {
 	io.Closer
 	Absent
 }
+
+//idem:service
+type Advice interface {
+	Parameter(ctx context.Context, done chan bool, locks []*sync.WaitGroup) error
+	Library(ctx context.Context, hooks *httptrace.GotConnInfo) error
+	Fields(ctx context.Context, id id, local struct{ n int }) error
+}
+
+type id struct{ n int }
+
+func (i id) MarshalJSON() ([]byte, error) { return nil, nil }

@@ -54,6 +54,8 @@ func TestValuesComeBack(t *testing.T) {
 	loopback.Returns(t, when, nil)(client.At(ctx, when))
 	coded := Coded{big.NewInt(1 << 62), map[netip.Addr]bool{netip.IPv6Loopback(): true}, json.RawMessage(`[1]`), []byte{0, 255}, "x", time.Second}
 	loopback.Returns(t, coded, nil)(client.Marshalers(ctx, coded))
+	nulls := Coded{Raw: json.RawMessage("null")}
+	loopback.Returns(t, nulls, nil)(client.Marshalers(ctx, nulls))
 
 	loopback.Want(t, client.Place(ctx, &Order{Meta: &Meta{ID: new(OrderID("o-1"))}}), nil)
 	loopback.Want(t, client.LookupPlace(ctx, "o-1"), nil)
@@ -82,4 +84,15 @@ func TestArgumentsAndResultsAreMembers(t *testing.T) {
 		loopback.Returns(t, c[2], nil)(string(bytes.TrimSpace(body)), err)
 		res.Body.Close()
 	}
+}
+
+func TestAMethodWithoutArgumentsNeedsNoBody(t *testing.T) {
+	url := loopback.Start(t, NewShapesServer, Shapes(echo{}))
+	req, _ := http.NewRequest(http.MethodPost, url+"/Shapes/Nothing", nil)
+	req.Header.Set(idemhttp.HeaderKey, "k")
+	res, err := goldentest.NewReferee(t, "shapes.openapi.yaml").RoundTrip(req)
+	if err != nil {
+		t.Fatal(err)
+	}
+	loopback.Want(t, res.StatusCode, http.StatusOK)
 }

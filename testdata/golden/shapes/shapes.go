@@ -35,7 +35,7 @@ type (
 		*Meta
 		Count  uint16        `json:"count,string"`
 		Done   chan struct{} `json:"-"`
-		cached int
+		cached int           `json:"-"`
 	}
 
 	Coded struct {
@@ -63,6 +63,7 @@ type Shapes interface {
 	}) (map[string]struct{ N byte }, error)
 
 	//idem:dedupe key=order.ID
+	//idem:allow Place.order
 	Place(ctx context.Context, order *Order) error
 	//idem:dedupe key=Count
 	Count(context.Context, Order) error

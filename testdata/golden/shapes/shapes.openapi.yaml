@@ -4,10 +4,13 @@ openapi: 3.0.3
 info:
   title: Shapes
   description: |-
-    A call has failed for certain only if its error is `aborted`, or has `recorded` and not `in_doubt`.
-    After any other error or a timeout, retry with the same key or resolve it.
+    The `outcome` of an error is `failed` if the call had no effect and never will.
+    If it is `unknown`, or no such answer arrives, the call may have taken effect: never send it again under a new key.
     Integers may exceed 2^53, above which JavaScript's JSON.parse rounds them.
   version: "1"
+servers:
+  - url: /
+security: []
 tags:
   - name: Shapes
 paths:
@@ -15,6 +18,7 @@ paths:
     post:
       operationId: Shapes_Aliases
       tags: [Shapes]
+      summary: Aliases
       description: To retry, send the same request with the same key.
       parameters:
         - $ref: '#/components/parameters/Idempotency-Key'
@@ -65,6 +69,7 @@ paths:
     post:
       operationId: Shapes_LookupAliases
       tags: [Shapes]
+      summary: LookupAliases
       description: 'Returns the recorded answer for a key. It only reads: after no_result, the call may still run.'
       requestBody:
         required: true
@@ -106,6 +111,7 @@ paths:
     post:
       operationId: Shapes_ResolveAliases
       tags: [Shapes]
+      summary: ResolveAliases
       description: Returns the recorded answer for a key, or sees to it that the call never runs and answers aborted.
       requestBody:
         required: true
@@ -147,6 +153,7 @@ paths:
     post:
       operationId: Shapes_Anonymous
       tags: [Shapes]
+      summary: Anonymous
       description: To retry, send the same request with the same key.
       parameters:
         - $ref: '#/components/parameters/Idempotency-Key'
@@ -202,6 +209,7 @@ paths:
     post:
       operationId: Shapes_LookupAnonymous
       tags: [Shapes]
+      summary: LookupAnonymous
       description: 'Returns the recorded answer for a key. It only reads: after no_result, the call may still run.'
       requestBody:
         required: true
@@ -252,6 +260,7 @@ paths:
     post:
       operationId: Shapes_ResolveAnonymous
       tags: [Shapes]
+      summary: ResolveAnonymous
       description: Returns the recorded answer for a key, or sees to it that the call never runs and answers aborted.
       requestBody:
         required: true
@@ -302,6 +311,7 @@ paths:
     post:
       operationId: Shapes_At
       tags: [Shapes]
+      summary: At
       description: To retry, send the same request with the same key.
       parameters:
         - $ref: '#/components/parameters/Idempotency-Key'
@@ -350,6 +360,7 @@ paths:
     post:
       operationId: Shapes_LookupAt
       tags: [Shapes]
+      summary: LookupAt
       description: 'Returns the recorded answer for a key. It only reads: after no_result, the call may still run.'
       requestBody:
         required: true
@@ -392,6 +403,7 @@ paths:
     post:
       operationId: Shapes_ResolveAt
       tags: [Shapes]
+      summary: ResolveAt
       description: Returns the recorded answer for a key, or sees to it that the call never runs and answers aborted.
       requestBody:
         required: true
@@ -434,6 +446,7 @@ paths:
     post:
       operationId: Shapes_Count
       tags: [Shapes]
+      summary: Count
       description: Its key is count in the request.
       requestBody:
         required: true
@@ -475,6 +488,7 @@ paths:
     post:
       operationId: Shapes_LookupCount
       tags: [Shapes]
+      summary: LookupCount
       description: 'Returns the recorded answer for a key. It only reads: after no_result, the call may still run.'
       requestBody:
         required: true
@@ -516,6 +530,7 @@ paths:
     post:
       operationId: Shapes_ResolveCount
       tags: [Shapes]
+      summary: ResolveCount
       description: Returns the recorded answer for a key, or sees to it that the call never runs and answers aborted.
       requestBody:
         required: true
@@ -557,6 +572,7 @@ paths:
     post:
       operationId: Shapes_Generic
       tags: [Shapes]
+      summary: Generic
       description: To retry, send the same request with the same key.
       parameters:
         - $ref: '#/components/parameters/Idempotency-Key'
@@ -575,9 +591,11 @@ paths:
           content:
             application/json:
               schema:
-                nullable: true
-                allOf:
+                anyOf:
                   - $ref: '#/components/schemas/Page_int_Tree'
+                  - type: object
+                    nullable: true
+                    enum: [null]
         "400":
           $ref: '#/components/responses/Problem400'
         "403":
@@ -602,6 +620,7 @@ paths:
     post:
       operationId: Shapes_LookupGeneric
       tags: [Shapes]
+      summary: LookupGeneric
       description: 'Returns the recorded answer for a key. It only reads: after no_result, the call may still run.'
       requestBody:
         required: true
@@ -618,9 +637,11 @@ paths:
           content:
             application/json:
               schema:
-                nullable: true
-                allOf:
+                anyOf:
                   - $ref: '#/components/schemas/Page_int_Tree'
+                  - type: object
+                    nullable: true
+                    enum: [null]
         "400":
           $ref: '#/components/responses/Problem400'
         "403":
@@ -645,6 +666,7 @@ paths:
     post:
       operationId: Shapes_ResolveGeneric
       tags: [Shapes]
+      summary: ResolveGeneric
       description: Returns the recorded answer for a key, or sees to it that the call never runs and answers aborted.
       requestBody:
         required: true
@@ -661,9 +683,11 @@ paths:
           content:
             application/json:
               schema:
-                nullable: true
-                allOf:
+                anyOf:
                   - $ref: '#/components/schemas/Page_int_Tree'
+                  - type: object
+                    nullable: true
+                    enum: [null]
         "400":
           $ref: '#/components/responses/Problem400'
         "403":
@@ -688,6 +712,7 @@ paths:
     post:
       operationId: Shapes_Marshalers
       tags: [Shapes]
+      summary: Marshalers
       description: To retry, send the same request with the same key.
       parameters:
         - $ref: '#/components/parameters/Idempotency-Key'
@@ -731,6 +756,7 @@ paths:
     post:
       operationId: Shapes_LookupMarshalers
       tags: [Shapes]
+      summary: LookupMarshalers
       description: 'Returns the recorded answer for a key. It only reads: after no_result, the call may still run.'
       requestBody:
         required: true
@@ -772,6 +798,7 @@ paths:
     post:
       operationId: Shapes_ResolveMarshalers
       tags: [Shapes]
+      summary: ResolveMarshalers
       description: Returns the recorded answer for a key, or sees to it that the call never runs and answers aborted.
       requestBody:
         required: true
@@ -813,11 +840,11 @@ paths:
     post:
       operationId: Shapes_Nothing
       tags: [Shapes]
+      summary: Nothing
       description: To retry, send the same request with the same key.
       parameters:
         - $ref: '#/components/parameters/Idempotency-Key'
       requestBody:
-        required: true
         content:
           application/json:
             schema:
@@ -856,6 +883,7 @@ paths:
     post:
       operationId: Shapes_LookupNothing
       tags: [Shapes]
+      summary: LookupNothing
       description: 'Returns the recorded answer for a key. It only reads: after no_result, the call may still run.'
       requestBody:
         required: true
@@ -897,6 +925,7 @@ paths:
     post:
       operationId: Shapes_ResolveNothing
       tags: [Shapes]
+      summary: ResolveNothing
       description: Returns the recorded answer for a key, or sees to it that the call never runs and answers aborted.
       requestBody:
         required: true
@@ -938,15 +967,18 @@ paths:
     post:
       operationId: Shapes_Place
       tags: [Shapes]
+      summary: Place
       description: Its key is id in the request.
       requestBody:
         required: true
         content:
           application/json:
             schema:
-              nullable: true
-              allOf:
+              anyOf:
                 - $ref: '#/components/schemas/Order'
+                - type: object
+                  nullable: true
+                  enum: [null]
       responses:
         "200":
           description: The result.
@@ -981,6 +1013,7 @@ paths:
     post:
       operationId: Shapes_LookupPlace
       tags: [Shapes]
+      summary: LookupPlace
       description: 'Returns the recorded answer for a key. It only reads: after no_result, the call may still run.'
       requestBody:
         required: true
@@ -1022,6 +1055,7 @@ paths:
     post:
       operationId: Shapes_ResolvePlace
       tags: [Shapes]
+      summary: ResolvePlace
       description: Returns the recorded answer for a key, or sees to it that the call never runs and answers aborted.
       requestBody:
         required: true
@@ -1063,6 +1097,7 @@ paths:
     post:
       operationId: Shapes_Recursive
       tags: [Shapes]
+      summary: Recursive
       description: To retry, send the same request with the same key.
       parameters:
         - $ref: '#/components/parameters/Idempotency-Key'
@@ -1071,9 +1106,11 @@ paths:
         content:
           application/json:
             schema:
-              nullable: true
-              allOf:
+              anyOf:
                 - $ref: '#/components/schemas/Tree'
+                - type: object
+                  nullable: true
+                  enum: [null]
       responses:
         "200":
           description: The result.
@@ -1086,9 +1123,11 @@ paths:
                 type: array
                 nullable: true
                 items:
-                  nullable: true
-                  allOf:
+                  anyOf:
                     - $ref: '#/components/schemas/Tree'
+                    - type: object
+                      nullable: true
+                      enum: [null]
         "400":
           $ref: '#/components/responses/Problem400'
         "403":
@@ -1113,6 +1152,7 @@ paths:
     post:
       operationId: Shapes_LookupRecursive
       tags: [Shapes]
+      summary: LookupRecursive
       description: 'Returns the recorded answer for a key. It only reads: after no_result, the call may still run.'
       requestBody:
         required: true
@@ -1132,9 +1172,11 @@ paths:
                 type: array
                 nullable: true
                 items:
-                  nullable: true
-                  allOf:
+                  anyOf:
                     - $ref: '#/components/schemas/Tree'
+                    - type: object
+                      nullable: true
+                      enum: [null]
         "400":
           $ref: '#/components/responses/Problem400'
         "403":
@@ -1159,6 +1201,7 @@ paths:
     post:
       operationId: Shapes_ResolveRecursive
       tags: [Shapes]
+      summary: ResolveRecursive
       description: Returns the recorded answer for a key, or sees to it that the call never runs and answers aborted.
       requestBody:
         required: true
@@ -1178,9 +1221,11 @@ paths:
                 type: array
                 nullable: true
                 items:
-                  nullable: true
-                  allOf:
+                  anyOf:
                     - $ref: '#/components/schemas/Tree'
+                    - type: object
+                      nullable: true
+                      enum: [null]
         "400":
           $ref: '#/components/responses/Problem400'
         "403":
@@ -1205,6 +1250,7 @@ paths:
     post:
       operationId: Shapes_Sum
       tags: [Shapes]
+      summary: Sum
       description: To retry, send the same request with the same key.
       parameters:
         - $ref: '#/components/parameters/Idempotency-Key'
@@ -1265,6 +1311,7 @@ paths:
     post:
       operationId: Shapes_LookupSum
       tags: [Shapes]
+      summary: LookupSum
       description: 'Returns the recorded answer for a key. It only reads: after no_result, the call may still run.'
       requestBody:
         required: true
@@ -1313,6 +1360,7 @@ paths:
     post:
       operationId: Shapes_ResolveSum
       tags: [Shapes]
+      summary: ResolveSum
       description: Returns the recorded answer for a key, or sees to it that the call never runs and answers aborted.
       requestBody:
         required: true
@@ -1361,6 +1409,7 @@ paths:
     post:
       operationId: Shapes_Tag
       tags: [Shapes]
+      summary: Tag
       description: Its key is meta.id in the request.
       requestBody:
         required: true
@@ -1407,6 +1456,7 @@ paths:
     post:
       operationId: Shapes_LookupTag
       tags: [Shapes]
+      summary: LookupTag
       description: 'Returns the recorded answer for a key. It only reads: after no_result, the call may still run.'
       requestBody:
         required: true
@@ -1448,6 +1498,7 @@ paths:
     post:
       operationId: Shapes_ResolveTag
       tags: [Shapes]
+      summary: ResolveTag
       description: Returns the recorded answer for a key, or sees to it that the call never runs and answers aborted.
       requestBody:
         required: true
@@ -1489,6 +1540,7 @@ paths:
     post:
       operationId: Shapes_Trees
       tags: [Shapes]
+      summary: Trees
       description: To retry, send the same request with the same key.
       parameters:
         - $ref: '#/components/parameters/Idempotency-Key'
@@ -1539,6 +1591,7 @@ paths:
     post:
       operationId: Shapes_LookupTrees
       tags: [Shapes]
+      summary: LookupTrees
       description: 'Returns the recorded answer for a key. It only reads: after no_result, the call may still run.'
       requestBody:
         required: true
@@ -1581,6 +1634,7 @@ paths:
     post:
       operationId: Shapes_ResolveTrees
       tags: [Shapes]
+      summary: ResolveTrees
       description: Returns the recorded answer for a key, or sees to it that the call never runs and answers aborted.
       requestBody:
         required: true
@@ -1769,17 +1823,29 @@ components:
           additionalProperties:
             type: boolean
         Any:
-          nullable: true
+          anyOf:
+            - {}
+            - type: object
+              nullable: true
+              enum: [null]
         Big:
           description: The JSON of the Go type big.Int.
-          nullable: true
+          anyOf:
+            - {}
+            - type: object
+              nullable: true
+              enum: [null]
         Bytes:
           type: string
           format: byte
           nullable: true
         Raw:
           description: The JSON of the Go type json.RawMessage.
-          nullable: true
+          anyOf:
+            - {}
+            - type: object
+              nullable: true
+              enum: [null]
         Wait:
           description: Nanoseconds.
           type: integer
@@ -1787,18 +1853,26 @@ components:
     IdemProblem:
       description: An error, as in RFC 9457.
       type: object
-      required: [title, status, code]
+      required: [title, status, code, outcome]
       properties:
         code:
           type: string
         data:
           description: The value of a declared error type.
-          nullable: true
+          anyOf:
+            - {}
+            - type: object
+              nullable: true
+              enum: [null]
         detail:
           type: string
         in_doubt:
           description: An earlier attempt did not finish, and may have had an effect.
           type: boolean
+        outcome:
+          description: '`failed`: the call had no effect, and never will. `unknown`: it may have had one, or still may.'
+          type: string
+          enum: [failed, unknown]
         recorded:
           description: The error comes from a record, so it is final.
           type: boolean
@@ -1840,9 +1914,11 @@ components:
           additionalProperties:
             $ref: '#/components/schemas/Tree'
         next:
-          nullable: true
-          allOf:
+          anyOf:
             - $ref: '#/components/schemas/Page_int_Tree'
+            - type: object
+              nullable: true
+              enum: [null]
     Page_string_Token:
       type: object
       properties:
@@ -1852,9 +1928,11 @@ components:
           additionalProperties:
             $ref: '#/components/schemas/Token'
         next:
-          nullable: true
-          allOf:
+          anyOf:
             - $ref: '#/components/schemas/Page_string_Token'
+            - type: object
+              nullable: true
+              enum: [null]
     Token:
       type: object
       properties:

@@ -41,6 +41,9 @@ type Receipt struct {
 // ErrInsufficientFunds is a final answer of [Bank].
 var ErrInsufficientFunds = errors.New("insufficient funds")
 
+// ErrNoSuchAccount is a refusal of [Bank] that leaves the key of a tx method free.
+var ErrNoSuchAccount = errors.New("no such account")
+
 // Bank is a service that the spec declares.
 type Bank interface {
 	Transfer(ctx context.Context, req TransferRequest) (Receipt, error)
@@ -48,9 +51,10 @@ type Bank interface {
 	Balance(ctx context.Context, req BalanceRequest) (int64, error)
 }
 
-// bankErrors are the errors of Bank that are final answers.
+// bankErrors are the errors of Bank that reach its callers and are not retried.
 var bankErrors = []idem.DeclaredError{
 	idem.DeclareSentinel(ErrInsufficientFunds, "insufficient_funds", 402),
+	idem.DeclareSentinel(ErrNoSuchAccount, "no_such_account", 404).Unrecorded(),
 }
 
 // bankTransfer declares Bank.Transfer to the client and the server.

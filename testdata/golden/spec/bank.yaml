@@ -22,6 +22,7 @@ services:
     retry: {attempts: 3}
     errors:
       InsufficientFunds: {status: 402, message: insufficient funds}
+      NoSuchAccount: {status: 404, record: False}
     methods:
       Transfer: {request: TransferRequest, response: Receipt}
       Payout: {request: PayoutRequest, dedupe: {mode: lease, key: PayoutID}}

@@ -4,10 +4,13 @@ openapi: 3.0.3
 info:
   title: VisaOffice, Archive
   description: |-
-    A call has failed for certain only if its error is `aborted`, or has `recorded` and not `in_doubt`.
-    After any other error or a timeout, retry with the same key or resolve it.
+    The `outcome` of an error is `failed` if the call had no effect and never will.
+    If it is `unknown`, or no such answer arrives, the call may have taken effect: never send it again under a new key.
     Integers may exceed 2^53, above which JavaScript's JSON.parse rounds them.
   version: "1"
+servers:
+  - url: /
+security: []
 tags:
   - name: VisaOffice
   - name: Archive
@@ -16,11 +19,11 @@ paths:
     post:
       operationId: Archive_Ping
       tags: [Archive]
+      summary: Ping
       description: To retry, send the same request with the same key.
       parameters:
         - $ref: '#/components/parameters/Idempotency-Key'
       requestBody:
-        required: true
         content:
           application/json:
             schema:
@@ -59,6 +62,7 @@ paths:
     post:
       operationId: Archive_LookupPing
       tags: [Archive]
+      summary: LookupPing
       description: 'Returns the recorded answer for a key. It only reads: after no_result, the call may still run.'
       requestBody:
         required: true
@@ -100,6 +104,7 @@ paths:
     post:
       operationId: Archive_ResolvePing
       tags: [Archive]
+      summary: ResolvePing
       description: Returns the recorded answer for a key, or sees to it that the call never runs and answers aborted.
       requestBody:
         required: true
@@ -141,6 +146,7 @@ paths:
     post:
       operationId: VisaOffice_ApplyForVisa
       tags: [VisaOffice]
+      summary: ApplyForVisa
       description: To retry, send the same request with the same key.
       parameters:
         - $ref: '#/components/parameters/Idempotency-Key'
@@ -184,6 +190,7 @@ paths:
     post:
       operationId: VisaOffice_LookupApplyForVisa
       tags: [VisaOffice]
+      summary: LookupApplyForVisa
       description: 'Returns the recorded answer for a key. It only reads: after no_result, the call may still run.'
       requestBody:
         required: true
@@ -225,6 +232,7 @@ paths:
     post:
       operationId: VisaOffice_ResolveApplyForVisa
       tags: [VisaOffice]
+      summary: ResolveApplyForVisa
       description: Returns the recorded answer for a key, or sees to it that the call never runs and answers aborted.
       requestBody:
         required: true
@@ -266,9 +274,9 @@ paths:
     post:
       operationId: VisaOffice_Countries
       tags: [VisaOffice]
+      summary: Countries
       description: It is not deduplicated, and takes no key.
       requestBody:
-        required: true
         content:
           application/json:
             schema:
@@ -310,6 +318,7 @@ paths:
     post:
       operationId: VisaOffice_Renew
       tags: [VisaOffice]
+      summary: Renew
       description: Its key is owner.user_id in the request.
       requestBody:
         required: true
@@ -351,6 +360,7 @@ paths:
     post:
       operationId: VisaOffice_LookupRenew
       tags: [VisaOffice]
+      summary: LookupRenew
       description: 'Returns the recorded answer for a key. It only reads: after no_result, the call may still run.'
       requestBody:
         required: true
@@ -392,6 +402,7 @@ paths:
     post:
       operationId: VisaOffice_ResolveRenew
       tags: [VisaOffice]
+      summary: ResolveRenew
       description: Returns the recorded answer for a key, or sees to it that the call never runs and answers aborted.
       requestBody:
         required: true
@@ -433,11 +444,11 @@ paths:
     post:
       operationId: VisaOffice_Select
       tags: [VisaOffice]
+      summary: Select
       description: To retry, send the same request with the same key.
       parameters:
         - $ref: '#/components/parameters/Idempotency-Key'
       requestBody:
-        required: true
         content:
           application/json:
             schema:
@@ -476,6 +487,7 @@ paths:
     post:
       operationId: VisaOffice_LookupSelect
       tags: [VisaOffice]
+      summary: LookupSelect
       description: 'Returns the recorded answer for a key. It only reads: after no_result, the call may still run.'
       requestBody:
         required: true
@@ -517,6 +529,7 @@ paths:
     post:
       operationId: VisaOffice_ResolveSelect
       tags: [VisaOffice]
+      summary: ResolveSelect
       description: Returns the recorded answer for a key, or sees to it that the call never runs and answers aborted.
       requestBody:
         required: true
@@ -735,18 +748,26 @@ components:
     IdemProblem:
       description: An error, as in RFC 9457.
       type: object
-      required: [title, status, code]
+      required: [title, status, code, outcome]
       properties:
         code:
           type: string
         data:
           description: The value of a declared error type.
-          nullable: true
+          anyOf:
+            - {}
+            - type: object
+              nullable: true
+              enum: [null]
         detail:
           type: string
         in_doubt:
           description: An earlier attempt did not finish, and may have had an effect.
           type: boolean
+        outcome:
+          description: '`failed`: the call had no effect, and never will. `unknown`: it may have had one, or still may.'
+          type: string
+          enum: [failed, unknown]
         recorded:
           description: The error comes from a record, so it is final.
           type: boolean
@@ -794,13 +815,17 @@ components:
             type: object
             nullable: true
             additionalProperties:
-              nullable: true
-              allOf:
+              anyOf:
                 - $ref: '#/components/schemas/X3dPoint'
+                - type: object
+                  nullable: true
+                  enum: [null]
         next:
-          nullable: true
-          allOf:
+          anyOf:
             - $ref: '#/components/schemas/VisaRequest'
+            - type: object
+              nullable: true
+              enum: [null]
         note:
           type: string
           nullable: true
@@ -826,6 +851,7 @@ components:
       properties:
         2nd:
           type: integer
+          format: uint64
           minimum: 0
         x:
           type: number

@@ -8,6 +8,7 @@ import (
 var ErrFull = errors.New("full")
 
 //idem:error ErrFull status=507
+//idem:allow ErrFull
 //idem:dedupe ttl=72h
 type Store[T any] interface {
 	// Put comes from another package.

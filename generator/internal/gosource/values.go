@@ -1,0 +1,121 @@
+package gosource
+
+import (
+	"cmp"
+	"go/ast"
+	"go/token"
+	"go/types"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"github.com/idemgen/idemgen/generator/internal/jsonshape"
+	"github.com/idemgen/idemgen/generator/internal/model"
+)
+
+// values reads the parameters or the results of m, and checks that they survive JSON.
+func (r *serviceReader) values(m *model.Method, vars []*types.Var, unnamed string) []model.Value {
+	values := make([]model.Value, len(vars))
+	for i, v := range vars {
+		values[i] = model.Value{Name: nameOf(v), Type: v.Type()}
+		name := nameAt(v, unnamed, i)
+		r.checkJSON(v.Type(), m.Name+": "+name, m.Name+"."+name, v.Pos(), m.Pos)
+	}
+	return values
+}
+
+func nameOf(v *types.Var) string {
+	if v.Name() == "_" || !token.IsIdentifier(v.Name()) { // export data has names such as ~r0
+		return ""
+	}
+	return v.Name()
+}
+
+// nameAt is what messages call v, which is at index i among its like.
+func nameAt(v *types.Var, unnamed string, i int) string {
+	return cmp.Or(nameOf(v), unnamed+strconv.Itoa(i+1))
+}
+
+// checkJSON reports what JSON would lose of t: at the field if that is in this package, else at fallback.
+func (r *serviceReader) checkJSON(t types.Type, path, name string, pos token.Pos, fallback token.Position) {
+	for _, loss := range r.json.Check(t, path, name, pos) {
+		at := r.inPackage(loss.Pos, fallback)
+		switch {
+		case loss.Doubt != "":
+			r.service.Doubtf(at, loss.Doubt, "%s: %s", loss.Path, loss.Reason)
+		case loss.Reason != "":
+			r.Problems.Addf(at, "%s: %s", loss.Path, loss.Reason)
+		default:
+			r.Problems.Addf(at, "%s: %s", loss.Path, r.importer.explain(loss.Invalid))
+		}
+	}
+}
+
+// checkOutParameters warns of a method such as Create(ctx, *User) error. As it returns nothing,
+// it may well answer by filling in its argument, which works only until it is called through a client or replayed.
+func (r *serviceReader) checkOutParameters(m *model.Method, params []*types.Var) {
+	if len(m.Results) > 0 {
+		return
+	}
+	for i, param := range params {
+		if name := nameAt(param, "arg", i); jsonshape.MayBeFilledIn(param.Type()) {
+			r.service.Doubtf(r.inPackage(param.Pos(), m.Pos), m.Name+"."+name,
+				"%s: %s: what the handler writes through this pointer does not reach the caller; return it as a result, or take the argument by value", m.Name, name)
+		}
+	}
+}
+
+// inPackage returns pos if it is in the service's package, where the user can act on a message, and else fallback.
+func (r *serviceReader) inPackage(pos token.Pos, fallback token.Position) token.Position {
+	if at := r.Fset.Position(pos); filepath.Dir(at.Filename) == filepath.Dir(r.service.Pos.Filename) {
+		return at
+	}
+	return fallback
+}
+
+// userCode is the [jsonshape.Source] for the services of one package.
+type userCode struct {
+	importer *importer
+	pkg      *types.Package
+	files    map[string][]*ast.File // by import path; those of other packages are parsed when first needed
+}
+
+func (u *userCode) Editable(pkg *types.Package) bool {
+	if pkg == u.pkg {
+		return true
+	}
+	listed := u.importer.listed[pkg.Path()]
+	return listed != nil && listed.Module != nil && listed.Module.Main
+}
+
+// IgnoresReceiver reads only the user's own methods. Parsing every library that has a marshaler would slow each run.
+func (u *userCode) IgnoresReceiver(method *types.Func) bool {
+	receiver := nameOf(method.Origin().Signature().Recv())
+	if receiver == "" {
+		return !types.IsInterface(method.Signature().Recv().Type())
+	}
+	if !u.Editable(method.Pkg()) {
+		return false
+	}
+	body := u.bodyOf(method)
+	return body != nil && !slices.ContainsFunc(slices.Collect(ast.Preorder(body)), func(node ast.Node) bool {
+		ident, ok := node.(*ast.Ident)
+		return ok && ident.Name == receiver
+	})
+}
+
+func (u *userCode) bodyOf(method *types.Func) *ast.BlockStmt {
+	path, fset := method.Pkg().Path(), u.importer.fset
+	if u.files[path] == nil {
+		u.files[path] = u.importer.syntax(path)
+	}
+	id := idOf(fset.Position(method.Pos()), method.Name())
+	for _, file := range u.files[path] {
+		for _, decl := range file.Decls {
+			if decl, ok := decl.(*ast.FuncDecl); ok && idOf(fset.Position(decl.Name.Pos()), decl.Name.Name) == id {
+				return decl.Body
+			}
+		}
+	}
+	return nil
+}

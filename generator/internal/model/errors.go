@@ -1,0 +1,73 @@
+package model
+
+import (
+	"errors"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+)
+
+// Reserved are the protocol's own errors, whose codes a declared error cannot have.
+var Reserved = []error{
+	idem.ErrMissingKey, idem.ErrBadKey, idem.ErrBadRequest, idem.ErrNoScope, idem.ErrNoMethod,
+	idem.ErrNoResult, idem.ErrInProgress, idem.ErrAborted, idem.ErrIndeterminate, idem.ErrErased,
+	idem.ErrKeyExpired, idem.ErrTooLarge, idem.ErrKeyReused, idem.ErrInternal, idem.ErrUnavailable,
+}
+
+// ErrorOptions are the options of a declared error.
+var ErrorOptions = []string{"code", "status", "record"}
+
+var codePattern = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,64}$`)
+
+func errorCode(code string) (string, error) {
+	if !codePattern.MatchString(code) {
+		return "", errors.New("is not an error code; set code to 1 to 64 of A-Z, a-z, 0-9, '_', '.' and '-'")
+	}
+	if slices.ContainsFunc(Reserved, func(err error) bool { return idem.CodeOf(err) == code }) {
+		return "", errors.New("is reserved by the protocol; set code to another")
+	}
+	return code, nil
+}
+
+// option returns an option of e, or the fallback value at the place of e.
+func (e *Error) option(name, fallback string) Option {
+	if i := slices.IndexFunc(e.Options, func(opt Option) bool { return opt.Name == name }); i >= 0 {
+		return e.Options[i]
+	}
+	return Option{Name: name, Value: fallback, Pos: e.Pos}
+}
+
+func (v *Validator) declaredError(codes claims, e *Error) {
+	if code, ok := cleaned(e.option("code", strings.Join(ErrorWords(e.Name), "_")), errorCode, v.Problems); ok {
+		e.Code = code.Value
+		v.claim(codes, "the error code", e.Code, code.Pos, "set code to another")
+	}
+	if status, ok := cleaned(e.option("status", "400"), integer(400, 599), v.Problems); ok {
+		e.Status, _ = strconv.Atoi(status.Value)
+	}
+	record, _ := cleaned(e.option("record", "true"), oneOf("true", "false"), v.Problems)
+	e.Unrecorded = record.Value == "false"
+}
+
+// doubtRecording questions an error that the methods of s, which have the given modes,
+// would record as a certain failure although its declaration suggests otherwise.
+func doubtRecording(s *Service, e *Error, modes map[string]bool) {
+	recorded := modes["lease"] || modes["tx"] && !e.Unrecorded
+	soundsTransient := e.Status == 408 || e.Status == 429 || e.Status >= 500
+	switch {
+	case recorded && soundsTransient:
+		advice := "leave it undeclared, so that the call is retried"
+		if !modes["lease"] {
+			advice += ", or set record to false"
+		}
+		s.Doubtf(e.option("status", "").Pos, e.Name,
+			"status %d suggests a passing or uncertain failure, but %s is recorded: it is never retried, and tells the caller that the call had no effect; %s",
+			e.Status, e.Name, advice)
+	case recorded && e.Unrecorded && !modes["tx"]:
+		s.Doubtf(e.option("record", "").Pos, e.Name,
+			"%s is recorded all the same, because only mode tx can free a key, and no method of %s has it; remove the option", e.Name, s.Name)
+	}
+}
