@@ -1,0 +1,2 @@
+// Package valuetest tries the generator and idemtest.Check on the types of real libraries.
+package valuetest
