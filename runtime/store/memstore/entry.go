@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/store/internal/recordstate"
 )
 
 const never = math.MaxInt64
@@ -37,15 +38,7 @@ func after(now time.Time, d time.Duration) int64 {
 }
 
 func (e *entry) state(now time.Time) idem.State {
-	switch {
-	case e.reply != nil:
-		return idem.StateAnswered
-	case !e.leased:
-		return idem.StateIndeterminate
-	case e.leaseEnds > now.UnixNano():
-		return idem.StateRunning
-	}
-	return idem.StateLapsed
+	return recordstate.Of(e.reply != nil, e.leased, e.leaseEnds, now.UnixNano())
 }
 
 func (e *entry) record(now time.Time) idem.Record {

@@ -55,7 +55,7 @@ func (s *Store) Pool() *pgxpool.Pool { return s.pool }
 type guard struct {
 	t         *transaction
 	savepoint string
-	closed    bool // the savepoint is
+	closed    bool // closed is set once the savepoint has been released or rolled back.
 }
 
 var errCommitRefused = errors.New("pgxstore: a handler must not commit the call's transaction; use Begin for a savepoint")
@@ -136,20 +136,20 @@ func (g *guard) Commit(ctx context.Context) error {
 		g.closed = true
 		return err
 	}
-	g.endCall(ctx, errCommitRefused)
+	g.endCall(ctx, fmt.Errorf("%w: %w", records.ErrEndedByHandler, errCommitRefused))
 	return errCommitRefused
 }
 
 func (g *guard) Rollback(ctx context.Context) error {
 	if g.savepoint == "" {
-		g.endCall(ctx, errEndedByHandler)
+		g.endCall(ctx, records.ErrEndedByHandler)
 		return nil
 	}
 	if g.closed {
 		return pgx.ErrTxClosed
 	}
 	// Callers defer this and ignore its error, so the writes must go whatever happens.
-	ctx, cancel := g.t.store.table.Detach(ctx)
+	ctx, cancel := g.t.engine.detach(ctx)
 	defer cancel()
 	err := g.onSavepoint(ctx, "ROLLBACK TO ")
 	if g.closed = true; err != nil {

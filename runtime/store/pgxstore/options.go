@@ -17,8 +17,9 @@ func WithTable(name string) Option {
 	return func(config *records.Config) { config.Table = name }
 }
 
-// WithTimeout bounds each operation of the store, with its wait for a
-// connection. It does not bound a handler's statements. The default is 5s.
+// WithTimeout bounds each operation of the store and, separately, its wait for a
+// connection. While that wait is longer than a fifth of the timeout, new calls are
+// refused at once. It does not bound a handler's statements. The default is 5s.
 func WithTimeout(timeout time.Duration) Option {
 	return func(config *records.Config) { config.Timeout = timeout }
 }

@@ -14,17 +14,16 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/store/internal/admission"
 	"github.com/idemgen/idemgen/runtime/store/internal/purge"
 	"github.com/idemgen/idemgen/runtime/store/internal/records"
 )
 
 // A Store is an [idem.TxStore] on a [pgxpool.Pool]. It is safe for concurrent use.
 type Store struct {
-	pool   *pgxpool.Pool
-	table  *records.Table
-	purger *purge.Purger
-
-	claimSQL, finishSQL string
+	pool    *pgxpool.Pool
+	records idem.TxStore // the table, behind the gate that handles overload
+	purger  *purge.Purger
 }
 
 var _ idem.TxStore = (*Store)(nil)
@@ -32,70 +31,58 @@ var _ idem.TxStore = (*Store)(nil)
 // New returns a store on pool, which purges in the background until [Store.Close].
 // It verifies the schema and runs no DDL: see [Migrate].
 func New(ctx context.Context, pool *pgxpool.Pool, opts ...Option) (*Store, error) {
-	table, config, err := newTable(pool, opts)
+	config, err := configure(pool, opts)
 	if err != nil {
 		return nil, err
 	}
+	engine := newEngine(pool, config)
+	table := engine.newTable()
 	if err := table.Verify(ctx); err != nil {
 		return nil, err
 	}
-	return &Store{
-		pool:      pool,
-		table:     table,
-		purger:    purge.Start(table.PurgeBatch, config.Purge),
-		claimSQL:  table.Rename(records.PostgresClaim),
-		finishSQL: table.Rename(records.PostgresFinish),
-	}, nil
+	return &Store{pool, admission.Limit(table, engine.gate), purge.Start(table.PurgeBatch, config.Purge)}, nil
 }
 
 // Migrate creates the store's tables or brings them up to date. Any number of
 // processes may call it at once.
 func Migrate(ctx context.Context, pool *pgxpool.Pool, opts ...Option) error {
-	table, _, err := newTable(pool, opts)
+	config, err := configure(pool, opts)
 	if err != nil {
 		return err
 	}
-	return table.Migrate(ctx)
+	return newEngine(pool, config).newTable().Migrate(ctx)
 }
 
-func newTable(pool *pgxpool.Pool, opts []Option) (*records.Table, records.Config, error) {
-	config, err := records.Configure(opts)
-	if err != nil {
-		return nil, config, err
-	}
+func configure(pool *pgxpool.Pool, opts []Option) (records.Config, error) {
 	if pool == nil {
-		return nil, config, errors.New("pgxstore: the pool is nil")
+		return records.Config{}, errors.New("pgxstore: the pool is nil")
 	}
-	table := records.NewTable(database{querier{pool}, pool}, records.Postgres, config)
-	table.Held = table.PostgresHeld
-	return table, config, nil
+	return records.Configure(opts)
 }
 
 // Insert implements [idem.Store].
 func (s *Store) Insert(ctx context.Context, claim idem.Claim) (idem.Record, error) {
-	return s.table.Claim(ctx, claim, func(ctx context.Context) (idem.Record, error) {
-		return records.WriteClaim(ctx, querier{s.pool}, claim, s.claimSQL, s.table.PostgresClaimArgs(claim))
-	})
+	return s.records.Insert(ctx, claim)
 }
 
 // Begin implements [idem.TxStore].
 func (s *Store) Begin(ctx context.Context, claim idem.Claim) (idem.Tx, idem.Record, error) {
-	return s.table.Begin(ctx, claim, s.begin)
+	return s.records.Begin(ctx, claim)
 }
 
 // Update implements [idem.Store].
 func (s *Store) Update(ctx context.Context, update idem.Update) (bool, error) {
-	return s.table.Update(ctx, update)
+	return s.records.Update(ctx, update)
 }
 
 // Get implements [idem.Store].
 func (s *Store) Get(ctx context.Context, id idem.RecordID) (idem.Record, error) {
-	return s.table.Get(ctx, id)
+	return s.records.Get(ctx, id)
 }
 
 // Scan implements [idem.Store].
 func (s *Store) Scan(ctx context.Context, filter idem.Filter) iter.Seq2[idem.Record, error] {
-	return s.table.Scan(ctx, filter)
+	return s.records.Scan(ctx, filter)
 }
 
 // Purge removes all expired records, in small batches, and returns their number.

@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/store/internal/postgres"
 	"github.com/idemgen/idemgen/runtime/store/internal/records"
 )
 
@@ -26,19 +27,16 @@ const (
 	statusFailed = 'E'
 )
 
-var (
-	errBusy           = errors.New("pgxstore: the connection is busy with a statement, or with results that were not closed")
-	errEndedByHandler = errors.New("the handler ended the call's transaction")
-)
+var errBusy = errors.New("pgxstore: the connection is busy with a statement, or with results that were not closed")
 
 // A transaction holds a claim. It implements [idem.Tx].
 type transaction struct {
-	store *Store
-	id    idem.RecordID
-	token int64
-	conn  *pgxpool.Conn
-	pg    *pgconn.PgConn
-	raw   pgx.Tx
+	engine *engine
+	id     idem.RecordID
+	token  int64
+	conn   *pgxpool.Conn
+	pg     *pgconn.PgConn
+	raw    pgx.Tx
 
 	mu         sync.Mutex
 	ended      error // why statements fail; nil while the transaction is open
@@ -49,18 +47,18 @@ type transaction struct {
 	savepoints int
 }
 
-// begin tries once to write a claim in a new transaction, as [records.Table.Begin] asks.
-func (s *Store) begin(ctx context.Context, claim idem.Claim) (idem.Tx, idem.Record, error) {
-	conn, err := s.pool.Acquire(ctx)
+// Begin sends BEGIN, the claim and the savepoint in one round trip.
+func (e *engine) Begin(ctx context.Context, claim idem.Claim) (idem.Tx, idem.Record, error) {
+	conn, err := e.acquireToWrite(ctx)
 	if err != nil {
 		return nil, idem.Record{}, err
 	}
-	t := &transaction{store: s, id: claim.ID, token: claim.Token, conn: conn, pg: conn.Conn().PgConn()}
+	t := &transaction{engine: e, id: claim.ID, token: claim.Token, conn: conn, pg: conn.Conn().PgConn()}
 
 	var claimed bool
 	batch := &pgx.Batch{QueuedQueries: make([]*pgx.QueuedQuery, 0, 3)}
 	batch.BeginTx(pgx.TxOptions{IsoLevel: isolationLevels[claim.Isolation]})
-	batch.Queue(s.claimSQL, s.table.PostgresClaimArgs(claim)...).Exec(func(tag pgconn.CommandTag) error {
+	batch.Queue(e.sql.Claim, e.sql.ClaimArgs(claim)...).Exec(func(tag pgconn.CommandTag) error {
 		claimed = tag.RowsAffected() == 1
 		return nil
 	})
@@ -71,7 +69,7 @@ func (s *Store) begin(ctx context.Context, claim idem.Claim) (idem.Tx, idem.Reco
 	var record idem.Record
 	if err = results.Close(); err == nil {
 		if claimed {
-			return t, records.Written(claim), nil
+			return t, idem.Record{}, nil
 		}
 		record, err = t.readInstead(ctx)
 	}
@@ -84,7 +82,7 @@ func (s *Store) begin(ctx context.Context, claim idem.Claim) (idem.Tx, idem.Reco
 func (t *transaction) readInstead(ctx context.Context) (record idem.Record, err error) {
 	var batch pgx.Batch
 	batch.Queue("ROLLBACK")
-	batch.Queue(t.store.table.Read, records.IDArgs(t.id)...).QueryRow(func(row pgx.Row) (err error) {
+	batch.Queue(t.engine.sql.Read, records.IDArgs(t.id)...).QueryRow(func(row pgx.Row) (err error) {
 		record, err = records.ReadRecord(t.id, row)
 		return err
 	})
@@ -94,7 +92,7 @@ func (t *transaction) readInstead(ctx context.Context) (record idem.Record, err 
 
 // Context implements [idem.Tx].
 func (t *transaction) Context(ctx context.Context) context.Context {
-	return context.WithValue(ctx, contextKey{t.store.pool}, t)
+	return context.WithValue(ctx, contextKey{t.engine.pool}, t)
 }
 
 // Commit implements [idem.Tx].
@@ -102,18 +100,21 @@ func (t *transaction) Commit(ctx context.Context, commit idem.Commit) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.busy {
-		t.abort(ctx, errBusy)
+		t.abort(ctx, records.Refused(errBusy, "a handler must close its rows and batches before it returns"))
 	}
 	if t.ended != nil {
-		return t.ended
+		return t.engine.sql.ExplainCommit(t.ended)
 	}
 	t.ended = pgx.ErrTxClosed
-	ctx, cancel := t.store.table.Detach(ctx)
+	ctx, cancel := t.engine.detach(ctx)
 	defer cancel()
-	defer t.release(ctx)
-	err := t.record(ctx, commit)
-	t.conflicted = records.PostgresConflict(err)
-	return err
+	defer t.conn.Release()
+	err := t.engine.gate.Await(ctx, t.engine.setAside(t.conn), func(ctx context.Context) error {
+		defer t.rollBackIfOpen(ctx)
+		return t.record(ctx, commit)
+	})
+	t.conflicted = postgres.IsConflict(err)
+	return t.engine.sql.ExplainCommit(err)
 }
 
 func (t *transaction) record(ctx context.Context, commit idem.Commit) error {
@@ -121,7 +122,7 @@ func (t *transaction) record(ctx context.Context, commit idem.Commit) error {
 	// Either savepoint statement fails if this is not the transaction that marked it.
 	switch status := t.pg.TxStatus(); {
 	case status == statusIdle:
-		return errEndedByHandler
+		return records.ErrEndedByHandler
 	case commit.Discard && status == statusFailed: // where the batch could not be prepared
 		if _, err := t.raw.Exec(ctx, records.RollbackToSavepoint); err != nil {
 			return err
@@ -131,7 +132,7 @@ func (t *transaction) record(ctx context.Context, commit idem.Commit) error {
 	case t.irregular || t.exposed:
 		batch.Queue(records.ReleaseSavepoint)
 	}
-	batch.Queue(t.store.finishSQL, records.FinishArgs(t.id, t.token, commit.Reply)...)
+	batch.Queue(t.engine.sql.Finish, records.FinishArgs(t.id, t.token, commit.Reply)...)
 	if !t.exposed {
 		batch.Queue("COMMIT")
 	}
@@ -153,7 +154,7 @@ func (t *transaction) Rollback(ctx context.Context) error {
 func (t *transaction) Conflicted(err error) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.conflicted || records.PostgresConflict(err)
+	return t.conflicted || postgres.IsConflict(err)
 }
 
 // abort ends the transaction if it is open. It needs mu.
@@ -165,7 +166,7 @@ func (t *transaction) abort(ctx context.Context, cause error) {
 	if cause != nil {
 		t.ended = fmt.Errorf("%w: %w", pgx.ErrTxClosed, cause)
 	}
-	ctx, cancel := t.store.table.Detach(ctx)
+	ctx, cancel := t.engine.detach(ctx)
 	defer cancel()
 	if !t.busy && !t.exposed {
 		t.release(ctx)
@@ -178,12 +179,16 @@ func (t *transaction) abort(ctx context.Context, cause error) {
 	_ = socket.Close()
 }
 
-// release rolls back what is still open. If that fails, the pool closes the connection.
 func (t *transaction) release(ctx context.Context) {
+	t.rollBackIfOpen(ctx)
+	t.conn.Release()
+}
+
+// rollBackIfOpen needs no error: the pool closes a connection that is still in a transaction.
+func (t *transaction) rollBackIfOpen(ctx context.Context) {
 	if t.pg.TxStatus() != statusIdle {
 		_ = t.raw.Rollback(ctx)
 	}
-	t.conn.Release()
 }
 
 // enter reserves the connection for the handler, until leave.
@@ -205,7 +210,7 @@ func (t *transaction) leave(err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.busy = false
-	if t.ended == nil && records.PostgresConflict(err) {
+	if t.ended == nil && postgres.IsConflict(err) {
 		t.conflicted = true
 		t.abort(context.Background(), err)
 	}
@@ -213,6 +218,6 @@ func (t *transaction) leave(err error) {
 
 func (t *transaction) checkOpen() {
 	if t.ended == nil && t.pg.TxStatus() == statusIdle {
-		t.abort(context.Background(), errEndedByHandler)
+		t.abort(context.Background(), records.ErrEndedByHandler)
 	}
 }

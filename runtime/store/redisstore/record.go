@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/store/internal/recordstate"
 )
 
 // A record is one Redis string, whose fields are followed by a space each:
@@ -105,18 +106,12 @@ func decode(id idem.RecordID, answer []string) (idem.Record, error) {
 		record.Expires = time.UnixMicro(expires)
 	}
 
-	switch kind, reply := fields[0], content[split:]; {
-	case kind == version+kindAnswered && len(reply) > 0:
-		record.State, record.Reply = idem.StateAnswered, reply
-	case len(reply) > 0:
-		return idem.Record{}, errCorrupt
-	case kind == version+kindIndeterminate:
-		record.State = idem.StateIndeterminate
-	case kind == version+kindLeased && leaseEnds > now:
-		record.State = idem.StateRunning
-	case kind == version+kindLeased:
-		record.State = idem.StateLapsed
-	default:
+	reply := content[split:]
+	if len(reply) > 0 {
+		record.Reply = reply
+	}
+	record.State = recordstate.Of(len(reply) > 0, fields[0] == version+kindLeased, leaseEnds, now)
+	if fields[0] != version+kindOf(record.State) {
 		return idem.Record{}, errCorrupt
 	}
 	return record, nil

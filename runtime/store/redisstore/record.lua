@@ -1,5 +1,5 @@
 -- Reads or writes the record in KEYS[1]. Redis does not roll a script back, so no
--- path makes more than one write. Times are microseconds by Redis's clock.
+-- path changes a value more than once. Times are microseconds by Redis's clock.
 local op, kind, token, lease, keep, content = unpack(ARGV)
 local clock = redis.call('TIME')
 local now = clock[1] * 1e6 + clock[2]
@@ -25,6 +25,12 @@ if op == 'update' then
   local old_kind, old_token, created, old_expires, lease_ends = string.match(value or '', '^1(%a) (%S+) (%d+) (%d+) (%d+) ')
   if old_token ~= if_token or old_kind ~= if_kind or if_lapsed == '1' and tonumber(lease_ends) > now then
     return 0
+  end
+  if if_kind == 'l' and if_lapsed ~= '1' then
+    -- A handler that has started must be able to finish when memory is full. Redis
+    -- refuses only a script's first write for that, and never this one. The SET that
+    -- follows gives the key its expiry again.
+    redis.pcall('PERSIST', KEYS[1])
   end
   write(created, (keep == '' or old_expires == '0') and 0 or math.max(old_expires, from_now(keep)))
   return 1

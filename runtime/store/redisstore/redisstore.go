@@ -10,7 +10,6 @@ package redisstore
 import (
 	"context"
 	_ "embed"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -18,6 +17,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/internal/setup"
+	"github.com/idemgen/idemgen/runtime/store/internal/admission"
 )
 
 //go:embed record.lua
@@ -34,7 +35,10 @@ type Store struct {
 	client  redis.UniversalClient
 	prefix  string
 	timeout time.Duration
+	fault   // why the client can't be used, if it can't
 }
+
+type fault = setup.Fault
 
 // An Option configures a [Store].
 type Option func(*Store)
@@ -46,16 +50,21 @@ func WithPrefix(prefix string) Option {
 }
 
 // WithTimeout bounds each operation, with the client's own retries, whatever
-// timeouts the client has. The default, also for zero, is 5s.
+// timeouts the client has. It separately bounds the wait for a connection, and while
+// that wait is longer than a fifth of it, new calls are refused at once. The default,
+// also for zero, is 5s.
 func WithTimeout(timeout time.Duration) Option {
 	return func(s *Store) { s.timeout = timeout }
 }
 
 // New returns a store over a [*redis.Client] or a [*redis.ClusterClient], which
-// stays the caller's to close. It sends nothing to Redis. Over a [*redis.Ring]
-// every operation fails, because a ring forgets a shard that is down.
+// stays the caller's to close. It sends nothing to Redis.
+//
+// A [*redis.Ring] and a MultiDBClient turn to another database when one is down,
+// where keys would be new again. Over those, [idem.NewServer] refuses the store and
+// every operation fails.
 func New(client redis.UniversalClient, opts ...Option) *Store {
-	s := &Store{client: client, prefix: "idem:"}
+	s := &Store{client: client, prefix: "idem:", fault: setup.NewFault(checkClient(client))}
 	for _, opt := range opts {
 		opt(s)
 	}
@@ -73,9 +82,11 @@ func (s *Store) Insert(ctx context.Context, claim idem.Claim) (idem.Record, erro
 // Update implements [idem.Store].
 func (s *Store) Update(ctx context.Context, update idem.Update) (bool, error) {
 	args := writeArgs("update", update.Write, update.IfToken, kindOf(update.IfState), update.IfState == idem.StateLapsed)
-	return bounded(ctx, s, func(ctx context.Context) (bool, error) {
-		return recordScript.Run(ctx, s.client, []string{s.keyOf(update.ID)}, args...).Bool()
-	})
+	answer, err := s.runScript(ctx, admission.ClassOf(update), s.keyOf(update.ID), args)
+	if err != nil {
+		return false, err
+	}
+	return answer.Bool()
 }
 
 // Get implements [idem.Store].
@@ -85,45 +96,17 @@ func (s *Store) Get(ctx context.Context, id idem.RecordID) (idem.Record, error) 
 
 func (s *Store) read(ctx context.Context, id idem.RecordID, args ...any) (idem.Record, error) {
 	key := s.keyOf(id)
-	answer, err := bounded(ctx, s, func(ctx context.Context) ([]string, error) {
-		return recordScript.Run(ctx, s.client, []string{key}, args...).StringSlice()
-	})
+	answer, err := s.runScript(ctx, admission.Brief, key, args)
 	if err != nil {
 		return idem.Record{}, err
 	}
-	record, err := decode(id, answer)
+	fields, err := answer.StringSlice()
+	if err != nil {
+		return idem.Record{}, fmt.Errorf("redisstore: %w", err)
+	}
+	record, err := decode(id, fields)
 	if err != nil {
 		return idem.Record{}, fmt.Errorf("redisstore: key %s: %w", key, err)
 	}
 	return record, nil
-}
-
-var errRing = errors.New("redisstore: a redis.Ring sends the keys of a failed shard to another, " +
-	"where their calls would run again; use a redis.ClusterClient")
-
-// bounded does not wait for an operation that overruns, because go-redis ignores
-// a context while it reads, unless the client has ContextTimeoutEnabled.
-func bounded[T any](ctx context.Context, s *Store, operation func(context.Context) (T, error)) (T, error) {
-	var none T
-	if _, ring := s.client.(*redis.Ring); ring {
-		return none, errRing
-	}
-	ctx, cancel := context.WithTimeout(ctx, s.timeout)
-	defer cancel()
-	var result T
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		result, err = operation(ctx)
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		if err != nil {
-			return none, fmt.Errorf("redisstore: %w", err)
-		}
-		return result, nil
-	case <-ctx.Done():
-		return none, fmt.Errorf("redisstore: no answer from Redis: %w", ctx.Err())
-	}
 }

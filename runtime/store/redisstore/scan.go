@@ -10,6 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/internal/setup"
 )
 
 const scanPage = 500
@@ -38,6 +39,9 @@ func (s *Store) Scan(ctx context.Context, filter idem.Filter) iter.Seq2[idem.Rec
 
 // walk visits the IDs that may match, until visit returns false.
 func (s *Store) walk(ctx context.Context, filter idem.Filter, visit func(idem.RecordID) bool) error {
+	if err := setup.FaultOf(s); err != nil {
+		return err
+	}
 	masters, err := bounded(ctx, s, s.masters)
 	if err != nil {
 		return err
@@ -59,10 +63,10 @@ func (s *Store) walk(ctx context.Context, filter idem.Filter, visit func(idem.Re
 	return nil
 }
 
-func (s *Store) masters(ctx context.Context) (masters []*redis.Client, err error) {
+func (s *Store) masters(ctx context.Context) (masters []redis.Cmdable, err error) {
 	switch client := s.client.(type) {
 	case *redis.Client:
-		return []*redis.Client{client}, nil
+		return []redis.Cmdable{client}, nil
 	case *redis.ClusterClient:
 		var mu sync.Mutex
 		err = client.ForEachMaster(ctx, func(_ context.Context, master *redis.Client) error {
@@ -73,7 +77,12 @@ func (s *Store) masters(ctx context.Context) (masters []*redis.Client, err error
 		})
 		return masters, err
 	}
-	return nil, fmt.Errorf("a scan needs a *redis.Client or a *redis.ClusterClient, not a %T", s.client)
+	// Any other client, such as an AutoPipeliner, hides its nodes. That matters only if there are several.
+	info, err := s.client.Info(ctx, "cluster").Result()
+	if err == nil && strings.Contains(info, "cluster_enabled:1") {
+		err = fmt.Errorf("a %T can't scan a cluster; give the operator's store the *redis.ClusterClient itself", s.client)
+	}
+	return []redis.Cmdable{s.client}, err
 }
 
 type page struct {
@@ -81,7 +90,7 @@ type page struct {
 	cursor uint64
 }
 
-func (s *Store) readPage(ctx context.Context, master *redis.Client, cursor uint64, filter idem.Filter) (page, error) {
+func (s *Store) readPage(ctx context.Context, master redis.Cmdable, cursor uint64, filter idem.Filter) (page, error) {
 	key, scope := "*", "*"
 	if filter.Key != "" {
 		key = escape(filter.Key)

@@ -20,8 +20,9 @@ import (
 	"github.com/idemgen/idemgen/runtime/store/sqlstore"
 )
 
-// idleConnections keeps a busy server from reopening the file for each reader.
-const idleConnections = 16
+// connections bounds the memory and files that a crowd of readers takes. As many are
+// kept idle, so that a busy server does not reopen the file for each reader.
+const connections = 32
 
 // Open opens or creates the database file at path, migrates it, and returns a
 // store that closes it on [sqlstore.Store.Close]. Several processes on one host
@@ -29,7 +30,7 @@ const idleConnections = 16
 //
 // The database is in WAL mode, syncs each commit to disk and enforces foreign
 // keys. Keep the application's own tables in it too: [sqlstore.Store.Pool]
-// returns it. For other settings, open it yourself and use [sqlstore.New].
+// returns it, limited to 32 connections. For other settings, open it yourself and use [sqlstore.New].
 func Open(ctx context.Context, path string, opts ...sqlstore.Option) (*sqlstore.Store, error) {
 	config, err := records.Configure(opts)
 	if err != nil {
@@ -43,7 +44,8 @@ func Open(ctx context.Context, path string, opts ...sqlstore.Option) (*sqlstore.
 	if err != nil {
 		return nil, fmt.Errorf("sqlitestore: open %q: %w", path, err)
 	}
-	db.SetMaxIdleConns(idleConnections)
+	db.SetMaxOpenConns(connections)
+	db.SetMaxIdleConns(connections)
 
 	opts = append(slices.Clip(opts), func(config *records.Config) { config.OwnsDB = true })
 	var store *sqlstore.Store

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/store/internal/purge"
 	"github.com/idemgen/idemgen/runtime/store/internal/records"
 )
 
@@ -20,75 +21,47 @@ const (
 	MySQL // also MariaDB, alone or in a Galera cluster
 )
 
-// An engine is how one kind of database holds a claim.
+// An engine is a [records.Engine] for one kind of database, with what it takes to set it up.
 type engine interface {
-	// ready checks the database's settings and prepares statements.
+	records.Engine
+
+	// base returns the engine's pool, which every engine embeds.
+	base() *pool
+
+	// beforeMigrate makes the settings that can't be made in a migration.
+	beforeMigrate(ctx context.Context) error
+
+	// ready refuses settings that would void a promise, and prepares statements.
 	ready(ctx context.Context) error
 
-	// insert writes a claim and commits it, as [records.Table.Claim] asks.
-	insert(ctx context.Context, claim idem.Claim) (idem.Record, error)
-
-	// claim writes t's claim and, if it could, marks the savepoint.
-	claim(ctx context.Context, t *transaction) (bool, error)
-
-	// finish writes the reply, or fails if the claim is not there.
-	finish(ctx context.Context, t *transaction, reply []byte) error
-
-	// checkOpen fails if the database has ended t without database/sql knowing.
-	checkOpen(ctx context.Context, t *transaction) error
-
-	// contain keeps statements that bypass the guard from committing by themselves.
-	contain(ctx context.Context, t *transaction) error
-
-	// restore undoes what claim and contain did to the connection, after t's end.
-	restore(ctx context.Context, t *transaction) error
-
-	// conflict reports whether err is a deadlock or a serialization failure.
-	conflict(err error) bool
+	// queue puts a table behind the queue in which operations wait for this database.
+	queue(table *records.Table) (idem.TxStore, purge.Batch)
 }
 
-func connect(ctx context.Context, db *sql.DB, dialect Dialect, opts []Option) (*Store, error) {
+// connect returns the engine for a database, and its table, which need not exist yet.
+func connect(ctx context.Context, db *sql.DB, dialect Dialect, opts []Option) (e engine, _ *records.Table, _ error) {
 	config, err := records.Configure(opts)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if db == nil {
-		return nil, errors.New("sqlstore: the database is nil")
+		return nil, nil, errors.New("sqlstore: the database is nil")
 	}
 	ctx, cancel := context.WithTimeout(ctx, config.Timeout)
 	defer cancel()
 
-	s := &Store{config: config, pool: &pool{db: db, numbered: dialect == Postgres}}
 	switch dialect {
 	case SQLite:
-		s.engine, err = newSQLite(s)
+		e, err = newSQLite(ctx, db, config)
 	case Postgres:
-		s.engine = newPostgres(s)
+		e = newPostgres(db, config)
 	case MySQL:
-		s.engine, err = newMySQL(ctx, s)
+		e, err = newMySQLOrMariaDB(ctx, db, config)
 	default:
 		err = fmt.Errorf("sqlstore: unknown dialect %d; use SQLite, Postgres or MySQL", dialect)
 	}
-	return s, err
-}
-
-// updateReply takes [records.FinishArgs].
-const updateReply = `UPDATE idem_records SET reply = $6` + records.WhereID + ` AND token = $5`
-
-// insertAndMark runs an insert and, if that wrote a row, marks the savepoint.
-func (t *transaction) insertAndMark(ctx context.Context, query string, args []any) (bool, error) {
-	if affected, err := t.own.Exec(ctx, query, args...); err != nil || affected != 1 {
-		return false, err
+	if err != nil {
+		return nil, nil, err
 	}
-	_, err := t.own.Exec(ctx, records.Savepoint)
-	return err == nil, err
-}
-
-// writeReply runs a statement that takes [records.FinishArgs] and must find the claim.
-func (t *transaction) writeReply(ctx context.Context, query string, reply []byte) error {
-	affected, err := t.own.Exec(ctx, query, records.FinishArgs(t.claim.ID, t.claim.Token, reply)...)
-	if err == nil && affected != 1 {
-		return errors.New("sqlstore: the call's claim is gone from its transaction")
-	}
-	return err
+	return e, records.NewTable(e.base().sql, e, config.Timeout), nil
 }

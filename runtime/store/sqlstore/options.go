@@ -17,8 +17,9 @@ func WithTable(name string) Option {
 	return func(config *records.Config) { config.Table = name }
 }
 
-// WithTimeout bounds each operation of the store, with its wait for a
-// connection. It does not bound a handler's statements. The default is 5s.
+// WithTimeout bounds each operation of the store and, separately, its wait for a
+// connection. While that wait is longer than a fifth of the timeout, new calls are
+// refused at once. It does not bound a handler's statements. The default is 5s.
 func WithTimeout(timeout time.Duration) Option {
 	return func(config *records.Config) { config.Timeout = timeout }
 }
@@ -29,7 +30,8 @@ func WithPurgeInterval(interval time.Duration) Option {
 	return func(config *records.Config) { config.Purge.Interval = interval }
 }
 
-// WithLogger sets where a failed background purge is logged. The default is [slog.Default].
+// WithLogger sets where a failed background purge, and a warning from [New], are
+// logged. The default is [slog.Default].
 func WithLogger(logger *slog.Logger) Option {
 	return func(config *records.Config) { config.Purge.Logger = logger }
 }

@@ -3,181 +3,153 @@ package sqlstore
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
-	"fmt"
-	"regexp"
-	"strconv"
 	"sync"
 
+	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/store/internal/admission"
+	"github.com/idemgen/idemgen/runtime/store/internal/purge"
 	"github.com/idemgen/idemgen/runtime/store/internal/records"
+	"github.com/idemgen/idemgen/runtime/store/sqlstore/internal/guard"
 )
 
-// A pool runs the store's own statements on a [sql.DB].
+// A pool is a [records.DB] on a [sql.DB]: the part that all engines have in common.
 type pool struct {
-	db       *sql.DB
-	numbered bool         // the driver takes $1 and not ?
-	deaf     bool         // the driver's Commit and Rollback ignore the transaction's context
-	writers  *writerQueue // nil unless the database has one writer at a time
-	prepared sync.Map     // SQL as written → *statement
+	traits
+	db         *sql.DB
+	config     records.Config
+	statements statements
+	gate       *admission.Gate
+	guard      guard.Config
 }
 
-// A statement is SQL in the driver's form.
-type statement struct {
-	text  string
-	order []int // the argument that each ? stands for
-	stmt  *sql.Stmt
+// traits are what an engine tells its pool about the database.
+type traits struct {
+	sql        *records.SQL
+	database   guard.Database
+	isConflict func(error) bool
+
+	numbered   bool                                    // The driver takes $1, and not ?.
+	txOptions  func(sql.IsolationLevel) *sql.TxOptions // how to ask the driver for a level
+	mostAtOnce int                                     // how many connections the store uses if the pool has no limit
 }
 
-var parameter = regexp.MustCompile(`\$\d+`)
+// serverConnections is more than PostgreSQL or MySQL accepts by default, so it holds
+// back only a process that has lost control of its connections.
+const serverConnections = 256
 
-func positional(query string) *statement {
-	s := &statement{}
-	s.text = parameter.ReplaceAllStringFunc(query, func(match string) string {
-		number, _ := strconv.Atoi(match[1:])
-		s.order = append(s.order, number-1)
-		return "?"
-	})
-	return s
+func withLevel(level sql.IsolationLevel) *sql.TxOptions { return &sql.TxOptions{Isolation: level} }
+
+func newPool(db *sql.DB, config records.Config, traits traits) *pool {
+	p := &pool{traits: traits, db: db, config: config, statements: statements{numbered: traits.numbered}}
+	p.gate = admission.NewGate(db, p.size, config.Timeout)
+	p.guard = guard.Config{Database: traits.database, IsConflict: traits.isConflict, Relay: new(guard.Relay), Timeout: config.Timeout}
+	return p
 }
 
-// prepare must come before any use: preparing takes a connection of its own,
-// which a call that holds the last one would wait for.
+func (p *pool) base() *pool { return p }
+
+// queue suits a server, which works for as many clients at once as the pool has connections.
+func (p *pool) queue(table *records.Table) (idem.TxStore, purge.Batch) {
+	return admission.Limit(table, p.gate), table.PurgeBatch
+}
+
+func (p *pool) close() error {
+	p.guard.Relay.Close()
+	return p.statements.close()
+}
+
+// size is the pool's own limit, without what setAside has added to it.
+func (p *pool) size() int {
+	if limit := p.db.Stats().MaxOpenConnections; limit > 0 {
+		return limit - p.gate.Overdue()
+	}
+	return p.mostAtOnce
+}
+
+var resizing sync.Mutex
+
+// setAside is an [admission.SetAside]. A connection can't be taken out of a
+// [sql.DB], so the pool's limit is raised by one for as long as it is stuck.
+func (p *pool) setAside() (ended func()) {
+	resize := func(by int) {
+		resizing.Lock()
+		defer resizing.Unlock()
+		if limit := p.db.Stats().MaxOpenConnections; limit > 0 {
+			p.db.SetMaxOpenConns(max(limit+by, 1))
+		}
+	}
+	resize(+1)
+	return func() { resize(-1) }
+}
+
+func (p *pool) on(db DB) querier { return querier{&p.statements, db} }
+
 func (p *pool) prepare(ctx context.Context, queries ...string) error {
-	for _, query := range queries {
-		if _, done := p.prepared.Load(query); done {
-			continue
-		}
-		s := positional(query)
-		var err error
-		if s.stmt, err = p.db.PrepareContext(ctx, s.text); err != nil {
-			return fmt.Errorf("sqlstore: prepare a statement: %w", err)
-		}
-		p.prepared.Store(query, s)
-	}
-	return nil
+	return p.statements.prepare(ctx, p.db, append(p.sql.Frequent(), queries...)...)
 }
 
-func (p *pool) closeStatements() (err error) {
-	for query, s := range p.prepared.Range {
-		p.prepared.Delete(query)
-		err = errors.Join(err, s.(*statement).stmt.Close())
+// withConn gives use a connection, which use must close. As [sql.DB] does itself,
+// it passes over connections that turn out to have died in the pool.
+func (p *pool) withConn(ctx context.Context, use func(*sql.Conn) error) error {
+	for spare := p.db.Stats().Idle; ; spare-- {
+		conn, err := p.db.Conn(ctx)
+		if err != nil {
+			return err
+		}
+		if err := use(conn); spare == 0 || !errors.Is(err, driver.ErrBadConn) {
+			return err
+		}
 	}
-	return err
 }
 
-// Exec implements [records.DB].
-func (p *pool) Exec(ctx context.Context, query string, args ...any) (int64, error) {
-	if err := p.writers.enter(ctx); err != nil {
+func (p *pool) Query(ctx context.Context, each func(records.Row) error, query string, args ...any) error {
+	return p.on(p.db).Query(ctx, each, query, args...)
+}
+
+// Exec gets its connection first, because that wait may be cancelled and the write may not.
+func (p *pool) Exec(ctx context.Context, query string, args ...any) (affected int64, err error) {
+	if err := p.gate.MayWrite(); err != nil {
 		return 0, err
 	}
-	defer p.writers.leave()
-	return session{p, p.db}.Exec(ctx, query, args...)
+	err = p.withConn(ctx, func(conn *sql.Conn) (err error) {
+		affected, err = admission.AwaitCount(ctx, p.gate, p.setAside, func(ctx context.Context) (int64, error) {
+			if p.statements.isPrepared(query) {
+				_ = conn.Close() // A prepared statement takes its connection from the pool, and will find this one there.
+				return p.on(p.db).Exec(ctx, query, args...)
+			}
+			defer func() { _ = conn.Close() }()
+			return p.on(conn).Exec(ctx, query, args...)
+		})
+		return err
+	})
+	return affected, err
 }
 
-// Query implements [records.DB].
-func (p *pool) Query(ctx context.Context, each func(records.Row) error, query string, args ...any) error {
-	return session{p, p.db}.Query(ctx, each, query, args...)
-}
-
-// InTx implements [records.DB].
 func (p *pool) InTx(ctx context.Context, work func(records.Querier) error) error {
-	if err := p.writers.enter(ctx); err != nil {
+	if err := p.gate.MayWrite(); err != nil {
 		return err
 	}
-	defer p.writers.leave()
 	return p.inTx(ctx, sql.LevelReadCommitted, work)
 }
 
 func (p *pool) inTx(ctx context.Context, level sql.IsolationLevel, work func(records.Querier) error) error {
-	return within(ctx, func() error {
-		tx, err := p.db.BeginTx(ctx, p.txOptions(level))
-		if err != nil {
-			return err
-		}
-		if err := work(session{p, tx}); err != nil {
-			_ = tx.Rollback() // err says more
-			return err
-		}
-		return tx.Commit()
-	})
-}
-
-func (p *pool) txOptions(level sql.IsolationLevel) *sql.TxOptions {
-	if p.writers != nil {
-		return nil // one writer at a time is serializable already
-	}
-	return &sql.TxOptions{Isolation: level}
-}
-
-// within stops waiting for work when ctx ends. Commit and Rollback take no
-// context, and with some drivers they wait for a silent server without end.
-func within(ctx context.Context, work func() error) error {
-	done := make(chan error, 1)
-	go func() { done <- work() }()
-	select {
-	case err := <-done:
-		return err
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-// A session runs the store's own statements on the pool or in one transaction.
-type session struct {
-	pool *pool
-	db   DB
-}
-
-// bind returns a statement's prepared form, if any, and its text and arguments for the driver.
-func (s session) bind(ctx context.Context, query string, args []any) (*sql.Stmt, string, []any) {
-	if s.pool.numbered {
-		return nil, query, args
-	}
-	known, ok := s.pool.prepared.Load(query)
-	if !ok {
-		known = positional(query)
-	}
-	found := known.(*statement)
-	ordered := make([]any, len(found.order))
-	for i, from := range found.order {
-		ordered[i] = args[from]
-	}
-	if found.stmt != nil {
-		switch db := s.db.(type) {
-		case *sql.Tx:
-			return db.StmtContext(ctx, found.stmt), "", ordered
-		case *sql.DB:
-			return found.stmt, "", ordered
-		}
-	}
-	return nil, found.text, ordered
-}
-
-// Exec implements [records.Querier].
-func (s session) Exec(ctx context.Context, query string, args ...any) (affected int64, err error) {
-	var result sql.Result
-	if stmt, text, args := s.bind(ctx, query, args); stmt != nil {
-		result, err = stmt.ExecContext(ctx, args...)
-	} else {
-		result, err = s.db.ExecContext(ctx, text, args...)
-	}
-	if err != nil || len(args) == 0 { // not every driver has a count for DDL or a savepoint
-		return 0, err
-	}
-	return result.RowsAffected()
-}
-
-// Query implements [records.Querier].
-func (s session) Query(ctx context.Context, each func(records.Row) error, query string, args ...any) (err error) {
-	var rows *sql.Rows
-	if stmt, text, args := s.bind(ctx, query, args); stmt != nil {
-		rows, err = stmt.QueryContext(ctx, args...)
-	} else {
-		rows, err = s.db.QueryContext(ctx, text, args...)
-	}
+	t, err := p.open(ctx, level)
 	if err != nil {
 		return err
 	}
-	defer rows.Close()
-	return records.EachRow(rows, each)
+	if err := work(t.own); err != nil {
+		_ = t.Rollback(ctx) // err says more.
+		return err
+	}
+	return t.commit(ctx, false, nothingMore)
+}
+
+func (p *pool) CloseIdle(ctx context.Context) {
+	for range p.db.Stats().Idle {
+		if conn, err := p.db.Conn(ctx); err == nil {
+			guard.Discard(conn)
+		}
+	}
 }

@@ -2,49 +2,48 @@ package sqlstore
 
 import (
 	"context"
+	"database/sql"
 
 	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/store/internal/postgres"
 	"github.com/idemgen/idemgen/runtime/store/internal/records"
+	"github.com/idemgen/idemgen/runtime/store/sqlstore/internal/guard"
 )
 
-type postgres struct {
-	*Store
-	insertSQL, finishSQL string
+type postgresEngine struct {
+	*pool
+	pg postgres.SQL
 }
 
-func newPostgres(s *Store) engine {
-	s.table = records.NewTable(s.pool, records.Postgres, s.config)
-	s.table.Held = s.table.PostgresHeld
-	return postgres{s, s.table.Rename(records.PostgresClaim), s.table.Rename(records.PostgresFinish)}
+func newPostgres(db *sql.DB, config records.Config) engine {
+	pg := postgres.NewSQL(config.Table)
+	return &postgresEngine{newPool(db, config, traits{
+		sql: pg.SQL, database: guard.Postgres{}, isConflict: postgres.IsConflict,
+		numbered: true, txOptions: withLevel, mostAtOnce: serverConnections,
+	}), pg}
 }
+
+func (*postgresEngine) beforeMigrate(context.Context) error { return nil }
 
 // ready leaves preparing to the driver, whose settings say if a pooler allows it.
-func (postgres) ready(context.Context) error { return nil }
+func (*postgresEngine) ready(context.Context) error { return nil }
 
-func (e postgres) insert(ctx context.Context, claim idem.Claim) (idem.Record, error) {
-	return records.WriteClaim(ctx, e.pool, claim, e.insertSQL, e.table.PostgresClaimArgs(claim))
+func (e *postgresEngine) Insert(ctx context.Context, claim idem.Claim) (bool, error) {
+	return e.pg.Insert(ctx, e.pool, claim)
 }
 
-func (e postgres) claim(ctx context.Context, t *transaction) (bool, error) {
-	return t.insertAndMark(ctx, e.insertSQL, e.table.PostgresClaimArgs(t.claim))
+func (e *postgresEngine) Begin(ctx context.Context, claim idem.Claim) (idem.Tx, idem.Record, error) {
+	return e.begin(ctx, claim, e)
 }
 
-func (e postgres) finish(ctx context.Context, t *transaction, reply []byte) error {
-	return t.writeReply(ctx, e.finishSQL, reply)
+func (e *postgresEngine) Held(ctx context.Context, id idem.RecordID) (bool, error) {
+	return e.pg.Held(ctx, e.pool, id)
 }
 
-// checkOpen counts a failed transaction as open: PostgreSQL refuses its
-// statements, until a rollback to a savepoint revives it.
-func (postgres) checkOpen(ctx context.Context, t *transaction) error {
-	const inFailedTransaction = "25P02"
-	if _, err := t.own.Exec(ctx, "SAVEPOINT idem_probe; RELEASE idem_probe"); records.SQLState(err) != inFailedTransaction {
-		return err
-	}
-	return nil
+func (e *postgresEngine) writeClaim(ctx context.Context, t *transaction) (bool, error) {
+	return t.insertAndMark(ctx, e.pg.Claim, e.pg.ClaimArgs(t.claim))
 }
 
-// No error makes PostgreSQL leave a transaction, so there is nothing to contain.
-func (postgres) contain(context.Context, *transaction) error { return nil }
-func (postgres) restore(context.Context, *transaction) error { return nil }
-
-func (postgres) conflict(err error) bool { return records.PostgresConflict(err) }
+func (e *postgresEngine) writeReply(ctx context.Context, t *transaction, reply []byte) error {
+	return t.finish(ctx, e.pg.Finish, reply)
+}

@@ -14,79 +14,77 @@ import (
 
 	"github.com/idemgen/idemgen/runtime/idem"
 	"github.com/idemgen/idemgen/runtime/store/internal/purge"
-	"github.com/idemgen/idemgen/runtime/store/internal/records"
 )
 
 // A Store is an [idem.TxStore] on a [sql.DB]. It is safe for concurrent use.
 type Store struct {
-	config records.Config
-	engine engine
-	pool   *pool
-	table  *records.Table
-	purger *purge.Purger
+	pool    *pool
+	records idem.TxStore // the table, behind the queue that handles overload
+	purger  *purge.Purger
 }
 
 var _ idem.TxStore = (*Store)(nil)
 
 // New returns a store on db, which purges in the background until [Store.Close].
-// It verifies the schema and runs no DDL: see [Migrate].
+// It verifies the schema and runs no DDL: see [Migrate]. It refuses settings of the
+// database that would lose records or stop the purge, and says how to mend them.
+//
+// Give db a limit with [sql.DB.SetMaxOpenConns], and keep as many connections idle.
+// That limit is how the store knows when it is overloaded.
 func New(ctx context.Context, db *sql.DB, dialect Dialect, opts ...Option) (*Store, error) {
-	s, err := connect(ctx, db, dialect, opts)
+	engine, table, err := connect(ctx, db, dialect, opts)
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, s.config.Timeout)
+	pool := engine.base()
+	ctx, cancel := context.WithTimeout(ctx, pool.config.Timeout)
 	defer cancel()
-	if err := s.table.Verify(ctx); err != nil {
+	if err := table.Verify(ctx); err != nil {
 		return nil, err
 	}
-	if err := s.table.Retry(ctx, s.engine.ready); err != nil {
-		return nil, errors.Join(err, s.pool.closeStatements())
+	if err := pool.sql.Retry(ctx, engine.ready); err != nil {
+		return nil, errors.Join(err, pool.close())
 	}
-	s.purger = purge.Start(s.table.PurgeBatch, s.config.Purge)
-	return s, nil
+	queued, purgeBatch := engine.queue(table)
+	return &Store{pool, queued, purge.Start(purgeBatch, pool.config.Purge)}, nil
 }
 
 // Migrate creates the store's tables or brings them up to date, and puts a
 // SQLite database in WAL mode. Any number of processes may call it at once.
 func Migrate(ctx context.Context, db *sql.DB, dialect Dialect, opts ...Option) error {
-	s, err := connect(ctx, db, dialect, opts)
+	engine, table, err := connect(ctx, db, dialect, opts)
 	if err != nil {
 		return err
 	}
-	if dialect == SQLite {
-		if err := s.table.Retry(ctx, s.useWAL); err != nil {
-			return err
-		}
+	if err := engine.base().sql.Retry(ctx, engine.beforeMigrate); err != nil {
+		return err
 	}
-	return s.table.Migrate(ctx)
+	return table.Migrate(ctx)
 }
 
 // Insert implements [idem.Store].
 func (s *Store) Insert(ctx context.Context, claim idem.Claim) (idem.Record, error) {
-	return s.table.Claim(ctx, claim, func(ctx context.Context) (idem.Record, error) {
-		return s.engine.insert(ctx, claim)
-	})
+	return s.records.Insert(ctx, claim)
 }
 
 // Begin implements [idem.TxStore].
 func (s *Store) Begin(ctx context.Context, claim idem.Claim) (idem.Tx, idem.Record, error) {
-	return s.table.Begin(ctx, claim, s.begin)
+	return s.records.Begin(ctx, claim)
 }
 
 // Update implements [idem.Store].
 func (s *Store) Update(ctx context.Context, update idem.Update) (bool, error) {
-	return s.table.Update(ctx, update)
+	return s.records.Update(ctx, update)
 }
 
 // Get implements [idem.Store].
 func (s *Store) Get(ctx context.Context, id idem.RecordID) (idem.Record, error) {
-	return s.table.Get(ctx, id)
+	return s.records.Get(ctx, id)
 }
 
 // Scan implements [idem.Store].
 func (s *Store) Scan(ctx context.Context, filter idem.Filter) iter.Seq2[idem.Record, error] {
-	return s.table.Scan(ctx, filter)
+	return s.records.Scan(ctx, filter)
 }
 
 // Purge removes all expired records, in small batches, and returns their number.
@@ -98,8 +96,8 @@ func (s *Store) Purge(ctx context.Context) (int64, error) {
 // It closes the database only if package sqlitestore opened it.
 func (s *Store) Close() error {
 	s.purger.Stop()
-	err := s.pool.closeStatements()
-	if s.config.OwnsDB {
+	err := s.pool.close()
+	if s.pool.config.OwnsDB {
 		return errors.Join(err, s.pool.db.Close())
 	}
 	return err

@@ -4,14 +4,10 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"database/sql/driver"
-	"errors"
-	"fmt"
-	"sync"
-	"sync/atomic"
 
 	"github.com/idemgen/idemgen/runtime/idem"
 	"github.com/idemgen/idemgen/runtime/store/internal/records"
+	"github.com/idemgen/idemgen/runtime/store/sqlstore/internal/guard"
 )
 
 var isolationLevels = map[idem.Isolation]sql.IsolationLevel{
@@ -20,174 +16,125 @@ var isolationLevels = map[idem.Isolation]sql.IsolationLevel{
 	idem.IsolationSerializable:   sql.LevelSerializable,
 }
 
-// A transaction holds a claim. It implements [idem.Tx].
-type transaction struct {
-	store *Store
-	claim idem.Claim
-	conn  *sql.Conn
-	raw   *sql.Tx
-	own   session
+// A claimer holds an engine's statements within a call's transaction.
+type claimer interface {
+	// writeClaim writes t's claim and, if it could, marks the savepoint.
+	writeClaim(ctx context.Context, t *transaction) (bool, error)
 
-	kill       context.CancelFunc // makes database/sql roll back
-	running    context.Context    // of the handler's statements
-	interrupt  context.CancelFunc // ends running
-	conflicted atomic.Bool
-	relay      func() *sql.DB
-
-	mu        sync.Mutex // held for each statement, and guards what follows
-	ended     error      // why statements fail; nil while the transaction is open
-	inDoubt   bool       // the last statement may have ended the transaction
-	irregular bool       // some statement may have ended it and begun another
-	contained bool       // the handler has the raw transaction
-	tuned     bool       // the connection has settings for the engine to restore
-	openRows  map[*sql.Rows]struct{}
+	// writeReply writes the reply, or fails if the claim is not there.
+	writeReply(ctx context.Context, t *transaction, reply []byte) error
 }
 
-// begin tries once to write a claim in a new transaction, as [records.Table.Begin] asks.
-func (s *Store) begin(ctx context.Context, claim idem.Claim) (idem.Tx, idem.Record, error) {
-	if record, err := s.pool.writers.enterFor(ctx, s.table, claim.ID, true); err != nil || record.State != idem.StateAbsent {
-		return nil, record, err
+// A transaction is a guarded one, which never keeps its user waiting past the store's
+// timeout. Once it holds a claim, it is an [idem.Tx].
+type transaction struct {
+	pool  *pool
+	guard *guard.Tx
+	own   querier // for the store's own statements
+
+	claim   idem.Claim
+	claimer claimer
+}
+
+func (p *pool) open(ctx context.Context, level sql.IsolationLevel) (*transaction, error) {
+	t := &transaction{pool: p}
+	err := p.withConn(ctx, func(conn *sql.Conn) (err error) {
+		if t.guard, err = guard.Begin(ctx, conn, p.txOptions(level), &p.guard); err != nil {
+			_ = conn.Close() // err says more.
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
 	}
-	t := &transaction{store: s, claim: claim}
-	if err := t.open(ctx); err != nil {
-		s.pool.writers.release(s.table, claim.ID)
+	t.own = p.on(t.guard.Unguarded())
+	return t, nil
+}
+
+// claim returns a new transaction that holds a claim, or nil if the claim was not written.
+func (p *pool) claim(ctx context.Context, claim idem.Claim, claimer claimer) (*transaction, error) {
+	if err := p.gate.MayWrite(); err != nil {
+		return nil, err
+	}
+	t, err := p.open(ctx, isolationLevels[claim.Isolation])
+	if err != nil {
+		return nil, err
+	}
+	t.claim, t.claimer = claim, claimer
+	if claimed, err := claimer.writeClaim(ctx, t); !claimed || err != nil {
+		return nil, cmp.Or(err, t.Rollback(ctx))
+	}
+	return t, nil
+}
+
+// begin is [records.Engine.Begin]. It leaves it to the table to read what was in the
+// claim's way, which is sure to be visible only outside this transaction.
+func (p *pool) begin(ctx context.Context, claim idem.Claim, claimer claimer) (idem.Tx, idem.Record, error) {
+	t, err := p.claim(ctx, claim, claimer)
+	if t == nil {
 		return nil, idem.Record{}, err
 	}
-	if claimed, err := s.engine.claim(ctx, t); !claimed {
-		// Only outside this transaction is the winner's row sure to be visible.
-		return nil, idem.Record{}, cmp.Or(err, t.conclude(ctx, t.rollback))
-	}
-	return t, records.Written(claim), nil
-}
-
-func (t *transaction) open(ctx context.Context) (err error) {
-	pool := t.store.pool
-	life, kill := context.WithCancel(context.WithoutCancel(ctx))
-	defer context.AfterFunc(ctx, kill)()
-
-	// As DB.BeginTx does, pass over connections that died in the pool.
-	for range pool.db.Stats().Idle + 1 {
-		if t.conn, err = pool.db.Conn(ctx); err != nil {
-			break
-		}
-		if t.raw, err = t.conn.BeginTx(life, pool.txOptions(isolationLevels[t.claim.Isolation])); err == nil {
-			t.own, t.kill, t.relay = session{pool, t.raw}, kill, sync.OnceValue(t.openRelay)
-			t.running, t.interrupt = context.WithCancel(context.Background())
-			return nil
-		}
-		_ = t.conn.Close() // err says more
-		if !errors.Is(err, driver.ErrBadConn) {
-			break
-		}
-	}
-	kill()
-	return cmp.Or(ctx.Err(), err)
+	return t, idem.Record{}, nil
 }
 
 // Context implements [idem.Tx].
 func (t *transaction) Context(ctx context.Context) context.Context {
-	return context.WithValue(ctx, contextKey{t.store.pool.db}, t)
+	return context.WithValue(ctx, contextKey{t.pool.db}, t)
 }
 
 // Commit implements [idem.Tx].
 func (t *transaction) Commit(ctx context.Context, commit idem.Commit) error {
-	ctx, cancel := t.store.table.Detach(ctx)
+	ctx, cancel := t.detach(ctx)
 	defer cancel()
-	return t.conclude(ctx, func() error {
-		if err := t.record(ctx, commit); err != nil {
-			t.note(err)
-			t.abort(err)
-			return err
-		}
-		return t.end(t.raw.Commit, nil)
+	return t.pool.sql.ExplainCommit(t.commit(ctx, commit.Discard, func(ctx context.Context) error {
+		return t.claimer.writeReply(ctx, t, commit.Reply)
+	}))
+}
+
+func (t *transaction) commit(ctx context.Context, discard bool, last func(context.Context) error) error {
+	defer t.guard.Interrupt() // A statement that the handler left running may be holding up the commit.
+	return t.pool.gate.Await(ctx, t.pool.setAside, func(ctx context.Context) error { return t.guard.Commit(ctx, discard, last) })
+}
+
+func nothingMore(context.Context) error { return nil }
+
+// Rollback implements [idem.Tx]. It is awaited like a commit, because database/sql
+// gives it no context, and a driver may wait for a silent server without end.
+func (t *transaction) Rollback(ctx context.Context) error {
+	ctx, cancel := t.detach(ctx)
+	defer cancel()
+	return t.pool.gate.Await(ctx, t.pool.setAside, func(context.Context) error {
+		t.guard.Rollback()
+		return nil
 	})
 }
 
-func (t *transaction) record(ctx context.Context, commit idem.Commit) (err error) {
-	for rows := range t.openRows { // left open by the handler, they keep the connection busy
-		t.note(cmp.Or(rows.Close(), rows.Err()))
-	}
-	if err := t.checkOpen(); err != nil {
-		return err
-	}
-	// Either statement fails if this is not the transaction that marked the savepoint.
-	if commit.Discard {
-		_, err = t.own.Exec(ctx, records.RollbackToSavepoint)
-	} else if t.irregular || t.contained {
-		_, err = t.own.Exec(ctx, records.ReleaseSavepoint)
-	}
-	if err != nil {
-		return err
-	}
-	return t.store.engine.finish(ctx, t, commit.Reply)
-}
-
-// Rollback implements [idem.Tx].
-func (t *transaction) Rollback(ctx context.Context) error {
-	ctx, cancel := t.store.table.Detach(ctx)
-	defer cancel()
-	t.interrupt()
-	// A statement on the raw transaction cannot be interrupted, and may keep this waiting.
-	return within(ctx, func() error { return t.conclude(ctx, t.rollback) })
-}
-
-func (t *transaction) rollback() error {
-	t.abort(nil)
-	return nil
-}
-
-// conclude runs the transaction's last step, and abandons it if ctx ends first.
-func (t *transaction) conclude(ctx context.Context, step func() error) error {
-	locked := func() error {
-		defer context.AfterFunc(ctx, func() {
-			t.interrupt()
-			t.kill()
-		})()
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		return step()
-	}
-	if t.store.pool.deaf {
-		return within(ctx, locked)
-	}
-	return locked()
-}
-
 // Conflicted implements [idem.Tx].
-func (t *transaction) Conflicted(err error) bool {
-	return t.conflicted.Load() || t.store.engine.conflict(err)
+func (t *transaction) Conflicted(err error) bool { return t.guard.Conflicted(err) }
+
+// detach returns a context for ending the transaction: the caller's leaving must
+// not cut the wait short, but a silent database must.
+func (t *transaction) detach(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), t.pool.config.Timeout)
 }
 
-// abort rolls back. That cannot fail, as end closes a connection that it is unsure of.
-func (t *transaction) abort(cause error) {
-	_ = t.end(t.raw.Rollback, cause)
+// insertAndMark runs an insert and, if that wrote a row, marks the savepoint.
+func (t *transaction) insertAndMark(ctx context.Context, query string, args []any) (bool, error) {
+	if affected, err := t.own.Exec(ctx, query, args...); err != nil || affected != 1 {
+		return false, err
+	}
+	_, err := t.own.Exec(ctx, records.Savepoint)
+	return err == nil, err
 }
 
-// end finishes the transaction, once, and gives up all that it holds.
-func (t *transaction) end(finish func() error, cause error) error {
-	if t.ended != nil {
-		return t.ended
+// updateReply suits [transaction.finish] on every database but PostgreSQL.
+const updateReply = `UPDATE idem_records SET reply = $6` + records.WhereID + ` AND token = $5`
+
+// finish runs a statement that takes [records.FinishArgs] and must find the claim.
+func (t *transaction) finish(ctx context.Context, query string, reply []byte) error {
+	affected, err := t.own.Exec(ctx, query, records.FinishArgs(t.claim.ID, t.claim.Token, reply)...)
+	if err == nil && affected != 1 {
+		return records.ErrEndedByHandler
 	}
-	t.ended = sql.ErrTxDone
-	if cause != nil {
-		t.ended = fmt.Errorf("%w: %w", sql.ErrTxDone, cause)
-	}
-	t.interrupt()
-	err := finish()
-	if err != nil && !t.store.engine.conflict(err) || t.restore() != nil {
-		_ = t.conn.Raw(func(any) error { return driver.ErrBadConn }) // keeps it out of the pool
-	}
-	_ = t.conn.Close() // fails only if closed already
-	t.kill()
-	t.store.pool.writers.release(t.store.table, t.claim.ID)
 	return err
-}
-
-func (t *transaction) restore() error {
-	if !t.tuned {
-		return nil
-	}
-	ctx, cancel := t.store.table.Detach(context.Background())
-	defer cancel()
-	return t.store.engine.restore(ctx, t)
 }

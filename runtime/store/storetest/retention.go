@@ -49,7 +49,7 @@ func purgeTakesMoreThanOneBatch(e *env) {
 	if e.Purge == nil {
 		e.Skip("records expire by themselves")
 	}
-	const records = purge.BatchSize + 50
+	const records = purge.LargestBatch + 50
 	e.fill(records, moment)
 	last := e.putKept("last", idem.StateAnswered, moment)
 	e.eventually("the store's clock to pass the expiry", func() bool {

@@ -13,8 +13,13 @@ import (
 // DefaultInterval is the pause between background purges.
 const DefaultInterval = 10 * time.Second
 
-// BatchSize is small so that no batch holds locks for long.
-const BatchSize = 500
+// A batch's time depends on the size of its replies, so a purge starts with few
+// records and takes more for as long as that is quick. One that overran the store's
+// timeout would be rolled back, and so would every later one of the same size.
+const (
+	smallestBatch = 16
+	LargestBatch  = 500 // so that no batch holds many locks
+)
 
 // A Batch removes up to limit expired records and says how many it removed.
 type Batch func(ctx context.Context, limit int) (int64, error)
@@ -22,6 +27,7 @@ type Batch func(ctx context.Context, limit int) (int64, error)
 // Config is what a store's options say about purging.
 type Config struct {
 	Interval time.Duration // no background purge unless positive
+	Timeout  time.Duration // of the store's operations, or zero if they have none
 	Logger   *slog.Logger
 	Observer idem.Observer
 }
@@ -55,14 +61,27 @@ func (p *Purger) Purge(ctx context.Context) (total int64, err error) {
 		ctx, end = p.config.Observer.Observe(ctx, idem.Activity{Kind: idem.ActivityPurge})
 		defer func() { end(idem.Ending{Err: err, Purged: total}) }()
 	}
-	for ctx.Err() == nil {
-		removed, err := p.batch(ctx, BatchSize)
+	for size := smallestBatch; ctx.Err() == nil; {
+		start := time.Now()
+		removed, err := p.batch(ctx, size)
 		total += removed
-		if err != nil || removed < BatchSize {
+		if err != nil || removed < int64(size) {
 			return total, err
 		}
+		size = p.nextSize(size, time.Since(start))
 	}
 	return total, ctx.Err()
+}
+
+// nextSize aims at batches that take about a twentieth of the timeout.
+func (p *Purger) nextSize(size int, took time.Duration) int {
+	switch aim := p.config.Timeout / 20; {
+	case aim == 0 || took < aim:
+		return min(2*size, LargestBatch)
+	case took > 2*aim:
+		return max(size/2, smallestBatch)
+	}
+	return size
 }
 
 func (p *Purger) loop(ctx context.Context) {

@@ -8,7 +8,7 @@ import (
 	"github.com/idemgen/idemgen/runtime/store/internal/purge"
 )
 
-// defaultTable is also the name that all SQL is written with. See [Table.Rename].
+// defaultTable is also the name that all SQL is written with. See [SQL.Rename].
 const defaultTable = "idem_records"
 
 // Lower case, as databases disagree on folding it, and short enough for a suffix.
@@ -28,6 +28,7 @@ func Configure[Option ~func(*Config)](options []Option) (Config, error) {
 	for _, apply := range options {
 		apply(&config)
 	}
+	config.Purge.Timeout = config.Timeout
 	switch {
 	case !tableName.MatchString(config.Table):
 		return config, fmt.Errorf("idem: bad table name %q: want name or schema.name, in lower-case letters, "+

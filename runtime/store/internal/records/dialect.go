@@ -1,97 +1,91 @@
 package records
 
 import (
+	"context"
+	"errors"
 	"fmt"
-	"slices"
-	"strings"
+	"math/rand/v2"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/idem"
 )
 
-// A Dialect is what one database needs said differently. Its SQL numbers
+// A Dialect is what differs in one database's SQL and errors. Its SQL numbers
 // parameters from $1, and names the table idem_records.
 type Dialect struct {
 	Name  string // of its folder of migrations
 	Quote string // around identifiers
 
-	Now     string // the clock
-	FromNow string // format of the time that is a parameter's microseconds ahead
-	Micros  string // format of a time as microseconds since 1970
+	Now     string // Now is an expression for the database's clock.
+	FromNow string // FromNow formats the time that lies a parameter's microseconds ahead.
+	Micros  string // Micros formats a time as microseconds since 1970.
 
-	InWindow string // ends a SELECT of no table, which yields a row if the clock is between $10 and $11
+	// InWindow ends a SELECT of no table, so that it yields a row only if the clock
+	// is between $10 and $11.
+	InWindow string
 
-	Fresh    string // prefix that makes a statement see every earlier commit
-	OnUpdate string // assignments to add to each update
+	Fresh    string // Fresh is a prefix that makes a statement see every earlier commit.
+	OnUpdate string // OnUpdate holds assignments to add to each update.
 
-	Purge         string // deletes up to $1 expired records
-	MigrationLock string // keeps out other migrations until the transaction ends
+	BeforePurge   string // BeforePurge, if set, runs first in the purge's transaction.
+	Purge         string // Purge deletes up to $1 expired records.
+	MigrationLock string // MigrationLock keeps out other migrations until the transaction ends.
 
-	Retryable func(error) bool // the statement lost a race, and wrote nothing
-	NoTable   func(error) bool
+	LostRace func(error) bool // The statement met another one, wrote nothing, and can be repeated.
+	NoTable  func(error) bool // The statement named a table that does not exist.
+	ReadOnly func(error) bool // The server takes no writes, like a primary that has been demoted.
+
+	// Refusal says what to do about an error with which the database definitely
+	// refused to commit a call. For any other, such as an outage, it returns "".
+	Refusal func(error) (advice string)
 }
 
-// Fragments of SQL, with parameters in the order of [ClaimArgs].
+// Retry repeats work for as long as it only loses races, until ctx ends.
+func (d *Dialect) Retry(ctx context.Context, work func(context.Context) error) error {
+	const longestPause = 20 * time.Millisecond
+	for pause := 200 * time.Microsecond; ; pause = min(2*pause, longestPause) {
+		err := work(ctx)
+		if err == nil || !errors.Is(err, errRaced) && !d.LostRace(err) {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("%w: %w", ctx.Err(), err)
+		case <-time.After(rand.N(pause)):
+		}
+	}
+}
+
+// Advice for [Dialect.Refusal] that suits every database.
 const (
-	WhereID    = ` WHERE call_key = $1 AND scope = $2 AND service = $3 AND method = $4`
-	InsertInto = `INSERT INTO idem_records
-		(call_key, scope, service, method, token, fingerprint, reply, lease_ends, expires, created) `
+	AdviceEnded = "a tx handler must not commit or roll back its transaction, or on MySQL run DDL, " +
+		"and it must return the errors of its statements"
+	AdviceDeferred = "nothing was committed, because the handler's writes break a constraint that is checked at commit; " +
+		"check it in the handler, and return a declared error"
+	AdviceOther = "nothing was committed; look for a trigger, a missing grant, or a setting that the handler changed"
 )
 
-// Savepoint statements. The savepoint parts the claim from the handler's writes.
-const (
-	Savepoint           = "SAVEPOINT idem_claim"
-	RollbackToSavepoint = "ROLLBACK TO " + Savepoint
-	ReleaseSavepoint    = "RELEASE " + Savepoint
-)
+// ErrEndedByHandler means that a call's transaction, or the claim in it, was gone
+// by the time the handler returned.
+var ErrEndedByHandler = errors.New("the call's transaction ended, or lost its claim, while the handler ran")
 
-// InsertInWindow returns the start of the statement that writes a claim. It
-// ends in a condition, and takes [ClaimArgs].
-func (d Dialect) InsertInWindow() string {
-	return InsertInto + `SELECT $1, $2, $3, $4, $5, $6, $7, ` + d.fromNow("$8") + `, ` + d.fromNow("$9") + `, ` + d.Now + ` ` + d.InWindow
-}
-
-// The outer join yields the clock even if there is no record.
-func (d Dialect) read() string {
-	return d.Fresh + `SELECT ` + d.micros(d.Now) + `, token, fingerprint, reply, ` +
-		d.micros("lease_ends") + `, ` + d.micros("created") + `, ` + d.micros("expires") +
-		` FROM (SELECT 1) AS one LEFT JOIN idem_records ON` + strings.TrimPrefix(WhereID, " WHERE")
-}
-
-// A NULL expiry is the latest of all: once set it stays, and as $9 it wins.
-func (d Dialect) update() string {
-	expiry := d.fromNow("$9")
-	return d.Fresh + `UPDATE idem_records
-		SET token = $5, fingerprint = $6, reply = $7, lease_ends = ` + d.fromNow("$8") + `,
-			expires = CASE WHEN expires IS NULL OR expires > ` + expiry + ` THEN expires ELSE ` + expiry + ` END` +
-		d.OnUpdate + WhereID + ` AND token = $10 AND CASE
-			WHEN reply IS NOT NULL THEN 'answered'
-			WHEN lease_ends IS NULL THEN 'indeterminate'
-			WHEN $11 = 'lapsed' AND lease_ends <= ` + d.Now + ` THEN 'lapsed'
-			ELSE 'running' END = $11`
-}
-
-// MySQL finds no index range in a row comparison, hence the condition before it.
-func (d Dialect) list() string {
-	return d.Fresh + fmt.Sprintf(`SELECT call_key, scope, service, method, reply IS NULL FROM idem_records
-		WHERE call_key >= $1 AND (call_key, scope, service, method) > ($1, $2, $3, $4)
-		ORDER BY call_key, scope, service, method LIMIT %d`, pageSize)
-}
-
-func (d Dialect) fromNow(parameter string) string { return fmt.Sprintf(d.FromNow, parameter) }
-func (d Dialect) micros(time string) string       { return fmt.Sprintf(d.Micros, time) }
-
-var plainVerbs = [...]string{"SELECT", "INSERT", "UPDATE", "DELETE", "WITH"}
-
-// IsPlain reports whether a handler's SQL is a single statement that cannot end
-// a transaction except by failing. It errs towards false, which costs a check.
-func IsPlain(query string) bool {
-	query = strings.Trim(query, "; \t\r\n")
-	if strings.Contains(query, ";") {
-		return false
+// ExplainCommit returns the error of a commit as [idem.Tx] must report it.
+func (d *Dialect) ExplainCommit(err error) error {
+	if err == nil {
+		return nil
 	}
-	for strings.HasPrefix(query, "--") { // sqlc starts each statement with a comment
-		_, query, _ = strings.Cut(query, "\n")
-		query = strings.TrimSpace(query)
+	if errors.Is(err, ErrEndedByHandler) {
+		return Refused(err, AdviceEnded)
 	}
-	return slices.ContainsFunc(plainVerbs[:], func(verb string) bool {
-		return len(query) > len(verb) && query[len(verb)] <= ' ' && strings.EqualFold(query[:len(verb)], verb)
-	})
+	if advice := d.Refusal(err); advice != "" {
+		return Refused(err, advice)
+	}
+	return err
 }
+
+// Refused marks a commit's error as the handler's doing, and not an outage.
+func Refused(err error, advice string) error { return refusal{fmt.Errorf("%w; %s", err, advice)} }
+
+type refusal struct{ error }
+
+func (r refusal) Unwrap() []error { return []error{r.error, idem.ErrInternal} }

@@ -3,9 +3,11 @@ package records
 import (
 	"database/sql"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/store/internal/recordstate"
 )
 
 const (
@@ -25,14 +27,14 @@ func FinishArgs(id idem.RecordID, token int64, reply []byte) []any {
 	return append(IDArgs(id), token, reply)
 }
 
-// ClaimArgs returns [IDArgs], then token, fingerprint, reply, lease and keep,
-// then the two bounds of the window.
+// ClaimArgs returns [WriteArgs], then the two bounds of the [Window].
 func ClaimArgs(claim idem.Claim) []any {
-	first, last := window(claim)
-	return append(writeArgs(claim.Write), first, last)
+	first, last := Window(claim)
+	return append(WriteArgs(claim.Write), first, last)
 }
 
-func writeArgs(write idem.Write) []any {
+// WriteArgs returns [IDArgs], then token, fingerprint, reply, lease and keep.
+func WriteArgs(write idem.Write) []any {
 	var reply, lease, keep any
 	switch write.State {
 	case idem.StateRunning:
@@ -51,7 +53,14 @@ func writeArgs(write idem.Write) []any {
 	return append(IDArgs(write.ID), write.Token, write.Fingerprint, reply, lease, keep)
 }
 
-func window(claim idem.Claim) (first, last int64) {
+// LongestSilence is how long a database lets a claim's holder stay silent: a
+// little past its timeout, and no more than every database can be set to.
+func LongestSilence(claim idem.Claim) time.Duration {
+	return min(claim.Timeout, math.MaxInt32*time.Millisecond-2*time.Second) + time.Second
+}
+
+// Window returns the bounds within which a claim may be inserted, in microseconds since 1970.
+func Window(claim idem.Claim) (first, last int64) {
 	last = endOfTime
 	if !claim.NotBefore.IsZero() {
 		first = claim.NotBefore.UnixMicro()
@@ -74,12 +83,12 @@ func checkSize(write idem.Write) error {
 	return nil
 }
 
-// Written returns the record that a successful claim has made.
-func Written(claim idem.Claim) idem.Record {
+// written returns the record that a successful claim has made.
+func written(claim idem.Claim) idem.Record {
 	return idem.Record{ID: claim.ID, State: claim.State, Token: claim.Token, Fingerprint: claim.Fingerprint, Reply: claim.Reply}
 }
 
-// ReadRecord decodes the one row that [Table.Read] yields.
+// ReadRecord decodes the one row that [SQL.Read] yields.
 func ReadRecord(id idem.RecordID, row Row) (idem.Record, error) {
 	record := idem.Record{ID: id}
 	var now, token, leaseEnds, created, expires sql.NullInt64
@@ -87,17 +96,8 @@ func ReadRecord(id idem.RecordID, row Row) (idem.Record, error) {
 		return idem.Record{}, err
 	}
 	record.Token, record.Now, record.Created, record.Expires = token.Int64, timeOf(now), timeOf(created), timeOf(expires)
-	switch {
-	case !token.Valid:
-		record.State = idem.StateAbsent
-	case record.Reply != nil:
-		record.State = idem.StateAnswered
-	case !leaseEnds.Valid:
-		record.State = idem.StateIndeterminate
-	case leaseEnds.Int64 > now.Int64:
-		record.State = idem.StateRunning
-	default:
-		record.State = idem.StateLapsed
+	if token.Valid {
+		record.State = recordstate.Of(record.Reply != nil, leaseEnds.Valid, leaseEnds.Int64, now.Int64)
 	}
 	return record, nil
 }

@@ -67,14 +67,14 @@ func (t *Table) listFrom(ctx context.Context, key string) iter.Seq2[listing, err
 func (t *Table) page(ctx context.Context, after idem.RecordID) (page []listing, err error) {
 	err = t.attempt(ctx, func(ctx context.Context) error {
 		page = nil
-		return t.db.Query(ctx, func(row Row) error {
+		return t.engine.Query(ctx, func(row Row) error {
 			var key, scope, service, method []byte
 			var unanswered bool
 			err := row.Scan(&key, &scope, &service, &method, &unanswered)
 			id := idem.RecordID{Key: string(key), Scope: string(scope), Service: string(service), Method: string(method)}
 			page = append(page, listing{id, unanswered})
 			return err
-		}, t.list, IDArgs(after)...)
+		}, t.sql.list, IDArgs(after)...)
 	})
 	return page, err
 }

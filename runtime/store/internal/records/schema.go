@@ -19,20 +19,20 @@ const schemaVersion = 1
 // Verify checks that the table is there, at the version that this code knows.
 func (t *Table) Verify(ctx context.Context) error {
 	return t.attempt(ctx, func(ctx context.Context) error {
-		version, err := t.version(ctx, t.db)
+		version, err := t.version(ctx, t.engine)
 		switch {
 		case err != nil:
 			return err
 		case version == 0:
-			return fmt.Errorf("idem: the schema of table %s is missing; run Migrate, or apply its SQL files", t.name)
+			return fmt.Errorf("idem: the schema of table %s is missing; run Migrate, or apply its SQL files", t.sql.Table)
 		case version < schemaVersion:
-			return fmt.Errorf("idem: table %s has schema version %d and needs %d; run Migrate", t.name, version, schemaVersion)
+			return fmt.Errorf("idem: table %s has schema version %d and needs %d; run Migrate", t.sql.Table, version, schemaVersion)
 		case version > schemaVersion:
 			return fmt.Errorf("idem: the schema of table %s is too new: it has version %d and this program knows %d; upgrade idemgen",
-				t.name, version, schemaVersion)
+				t.sql.Table, version, schemaVersion)
 		}
-		if _, err := t.Committed(ctx, idem.RecordID{}); err != nil {
-			return fmt.Errorf("idem: read table %s: %w", t.name, err)
+		if _, err := t.committed(ctx, idem.RecordID{}); err != nil {
+			return fmt.Errorf("idem: read table %s: %w", t.sql.Table, err)
 		}
 		return nil
 	})
@@ -41,14 +41,14 @@ func (t *Table) Verify(ctx context.Context) error {
 // Migrate applies the migrations that the table lacks. If there are none it
 // only reads, and so neither needs the right to run DDL nor waits for writers.
 func (t *Table) Migrate(ctx context.Context) error {
-	err := t.Retry(ctx, func(ctx context.Context) error {
-		if version, err := t.version(ctx, t.db); err != nil || version >= schemaVersion {
+	err := t.sql.Retry(ctx, func(ctx context.Context) error {
+		if version, err := t.version(ctx, t.engine); err != nil || version >= schemaVersion {
 			return err
 		}
-		return t.db.InTx(ctx, func(tx Querier) error { return t.upgrade(ctx, tx) })
+		return t.engine.InTx(ctx, func(tx Querier) error { return t.upgrade(ctx, tx) })
 	})
 	if err != nil {
-		return fmt.Errorf("idem: migrate table %s: %w", t.name, err)
+		return fmt.Errorf("idem: migrate table %s: %w", t.sql.Table, err)
 	}
 	return t.Verify(ctx)
 }
@@ -56,14 +56,14 @@ func (t *Table) Migrate(ctx context.Context) error {
 func (t *Table) upgrade(ctx context.Context, tx Querier) error {
 	// The version is read again under the lock, where a missing table would abort the transaction.
 	const versions = "CREATE TABLE IF NOT EXISTS idem_records_schema (version integer PRIMARY KEY)"
-	if err := t.runScript(ctx, tx, t.dialect.MigrationLock+";"+versions); err != nil {
+	if err := t.runScript(ctx, tx, t.sql.MigrationLock+";"+versions); err != nil {
 		return err
 	}
 	version, err := t.version(ctx, tx)
 	if err != nil {
 		return err
 	}
-	files, err := fs.Glob(migrations, "migrations/"+t.dialect.Name+"/*.sql")
+	files, err := fs.Glob(migrations, "migrations/"+t.sql.Name+"/*.sql")
 	if err != nil {
 		return err
 	}
@@ -82,7 +82,7 @@ func (t *Table) upgrade(ctx context.Context, tx Querier) error {
 // runScript sends statements one by one, as not every driver takes several.
 // Migrations have no semicolons but those that end a statement.
 func (t *Table) runScript(ctx context.Context, tx Querier, script string) error {
-	for statement := range strings.SplitSeq(t.Rename(script), ";") {
+	for statement := range strings.SplitSeq(t.sql.Rename(script), ";") {
 		if statement = strings.TrimSpace(statement); statement == "" {
 			continue
 		}
@@ -94,9 +94,9 @@ func (t *Table) runScript(ctx context.Context, tx Querier, script string) error 
 }
 
 func (t *Table) version(ctx context.Context, db Querier) (version int, err error) {
-	err = db.Query(ctx, Into(&version), t.Rename(t.dialect.Fresh+"SELECT COALESCE(MAX(version), 0) FROM idem_records_schema"))
-	if err != nil && !t.dialect.NoTable(err) {
-		return 0, fmt.Errorf("idem: read the schema version of table %s: %w", t.name, err)
+	err = db.Query(ctx, Into(&version), t.sql.Rename(t.sql.Fresh+"SELECT COALESCE(MAX(version), 0) FROM idem_records_schema"))
+	if err != nil && !t.sql.NoTable(err) {
+		return 0, fmt.Errorf("idem: read the schema version of table %s: %w", t.sql.Table, err)
 	}
 	return version, nil
 }

@@ -1,81 +1,65 @@
 // Package records is the SQL table of records: its schema, its statements, and
-// all work on it that does not depend on the driver. It serves pgxstore and sqlstore.
+// all work on it that depends on neither the database nor the driver. Packages
+// pgxstore and sqlstore supply the rest, as an [Engine].
 package records
 
 import (
 	"context"
 	"errors"
-	"fmt"
-	"math/rand/v2"
-	"regexp"
-	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/idem"
 )
 
-// A Table is the records of one store.
+// A Table is an [idem.TxStore] on an engine. It bounds each operation by a
+// timeout, and repeats those that only lost a race.
 type Table struct {
-	// Held reports whether an open transaction holds an ID. The store sets it.
-	Held func(context.Context, idem.RecordID) (bool, error)
+	sql     *SQL
+	engine  Engine
+	timeout time.Duration
 
-	// Read takes [IDArgs], and yields a row for [ReadRecord].
-	Read string
-
-	db                  DB
-	dialect             Dialect
-	schema, name        string
-	timeout             time.Duration
-	update, list, purge string
+	lastReconnect atomic.Int64 // in Unix nanoseconds
 }
 
-// NewTable returns the table that config names. It does not touch the database.
-func NewTable(db DB, dialect Dialect, config Config) *Table {
-	t := &Table{db: db, dialect: dialect, name: config.Table, timeout: config.Timeout}
-	if schema, name, ok := strings.Cut(config.Table, "."); ok {
-		t.schema, t.name = schema, name
-	}
-	t.Read, t.update = t.Rename(dialect.read()), t.Rename(dialect.update())
-	t.list, t.purge = t.Rename(dialect.list()), t.Rename(dialect.Purge)
-	return t
+// NewTable returns a table. It does not touch the database.
+func NewTable(sql *SQL, engine Engine, timeout time.Duration) *Table {
+	return &Table{sql: sql, engine: engine, timeout: timeout}
 }
 
-// Name returns the table's schema, which may be empty, and its name.
-func (t *Table) Name() (schema, name string) { return t.schema, t.name }
-
-// Statements returns those that calls use, which are worth preparing.
-func (t *Table) Statements() []string { return []string{t.Read, t.update} }
-
-var defaultNames = regexp.MustCompile(`\b` + defaultTable + `\w*`)
-
-// Rename rewrites SQL for this table, and for the objects named after it.
-func (t *Table) Rename(query string) string {
-	quote := t.dialect.Quote
-	return defaultNames.ReplaceAllStringFunc(query, func(name string) string {
-		name = quote + t.name + strings.TrimPrefix(name, defaultTable) + quote
-		if t.schema != "" {
-			return quote + t.schema + quote + "." + name
+// Insert implements [idem.Store].
+func (t *Table) Insert(ctx context.Context, claim idem.Claim) (idem.Record, error) {
+	return t.claim(ctx, claim, func(ctx context.Context) (idem.Record, error) {
+		if inserted, err := t.engine.Insert(ctx, claim); err != nil || !inserted {
+			return idem.Record{}, err
 		}
-		return name
+		return written(claim), nil
 	})
 }
 
-// Detach returns a context for ending a transaction: the caller's leaving must
-// not cut that short, but a silent database must.
-func (t *Table) Detach(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(ctx), t.timeout)
+// Begin implements [idem.TxStore].
+func (t *Table) Begin(ctx context.Context, claim idem.Claim) (tx idem.Tx, record idem.Record, err error) {
+	record, err = t.claim(ctx, claim, func(ctx context.Context) (obstacle idem.Record, err error) {
+		if tx, obstacle, err = t.engine.Begin(ctx, claim); tx == nil {
+			return obstacle, err
+		}
+		return written(claim), nil
+	})
+	return tx, record, err
 }
 
-// Claim calls insert until the claim is written, or there is a reason why not.
-// insert returns [Written], or the record in its way, or else the zero Record.
-func (t *Table) Claim(ctx context.Context, claim idem.Claim, insert func(context.Context) (idem.Record, error)) (record idem.Record, err error) {
+var errRaced = errors.New("the key was taken, then free again")
+
+// claim calls insert until the claim is written, or there is a reason why not.
+// insert returns the record that is there afterwards, or the zero Record if it does not know.
+func (t *Table) claim(ctx context.Context, claim idem.Claim, insert func(context.Context) (idem.Record, error)) (record idem.Record, err error) {
 	if err := checkSize(claim.Write); err != nil {
 		return record, err
 	}
-	first, last := window(claim)
+	first, last := Window(claim)
 	err = t.attempt(ctx, func(ctx context.Context) error {
 		record, err = insert(ctx)
-		if err != nil && !t.dialect.Retryable(err) {
+		if err != nil && !t.sql.LostRace(err) {
 			return err
 		}
 		if err == nil && record.State != idem.StateAbsent {
@@ -85,30 +69,11 @@ func (t *Table) Claim(ctx context.Context, claim idem.Claim, insert func(context
 			return err
 		}
 		if now := record.Now.UnixMicro(); record.State == idem.StateAbsent && first <= now && now <= last {
-			return errRaced // what was in the way has been purged or rolled back
+			return errRaced // What was in the way has been purged or rolled back.
 		}
 		return nil
 	})
 	return record, err
-}
-
-// Begin is [Table.Claim] for an insert that returns its open transaction if it wrote the claim.
-func (t *Table) Begin(ctx context.Context, claim idem.Claim,
-	begin func(context.Context, idem.Claim) (idem.Tx, idem.Record, error),
-) (tx idem.Tx, record idem.Record, err error) {
-	record, err = t.Claim(ctx, claim, func(ctx context.Context) (record idem.Record, err error) {
-		tx, record, err = begin(ctx, claim)
-		return record, err
-	})
-	return tx, record, err
-}
-
-// WriteClaim runs an insert, and returns what [Table.Claim] asks for.
-func WriteClaim(ctx context.Context, db Querier, claim idem.Claim, query string, args []any) (idem.Record, error) {
-	if affected, err := db.Exec(ctx, query, args...); err != nil || affected != 1 {
-		return idem.Record{}, err
-	}
-	return Written(claim), nil
 }
 
 // Get implements [idem.Store].
@@ -121,22 +86,22 @@ func (t *Table) Get(ctx context.Context, id idem.RecordID) (record idem.Record, 
 }
 
 func (t *Table) get(ctx context.Context, id idem.RecordID) (idem.Record, error) {
-	record, err := t.Committed(ctx, id)
+	record, err := t.committed(ctx, id)
 	if err != nil || record.State != idem.StateAbsent {
 		return record, err
 	}
-	if held, err := t.Held(ctx, id); err != nil || held {
+	if held, err := t.engine.Held(ctx, id); err != nil || held {
 		return idem.Record{ID: id, State: idem.StateHeld}, err
 	}
-	return t.Committed(ctx, id) // a holder may have committed since the first read
+	return t.committed(ctx, id) // A holder may have committed since the first read.
 }
 
-// Committed reads an ID's record once, with no regard for open transactions.
-func (t *Table) Committed(ctx context.Context, id idem.RecordID) (record idem.Record, err error) {
-	err = t.db.Query(ctx, func(row Row) error {
+// committed reads an ID's record once, with no regard for open transactions.
+func (t *Table) committed(ctx context.Context, id idem.RecordID) (record idem.Record, err error) {
+	err = t.engine.Query(ctx, func(row Row) error {
 		record, err = ReadRecord(id, row)
 		return err
-	}, t.Read, IDArgs(id)...)
+	}, t.sql.Read, IDArgs(id)...)
 	return record, err
 }
 
@@ -145,10 +110,13 @@ func (t *Table) Update(ctx context.Context, update idem.Update) (bool, error) {
 	if err := checkSize(update.Write); err != nil {
 		return false, err
 	}
-	args := append(writeArgs(update.Write), update.IfToken, update.IfState.String())
+	if update.IfState < idem.StateAbsent || update.IfState > idem.StateAnswered {
+		return false, nil
+	}
+	args := append(WriteArgs(update.Write), update.IfToken)
 	var affected int64
 	err := t.attempt(ctx, func(ctx context.Context) (err error) {
-		affected, err = t.db.Exec(ctx, t.update, args...)
+		affected, err = t.engine.Exec(ctx, t.sql.updateIf[update.IfState], args...)
 		return err
 	})
 	return err == nil && affected == 1, err
@@ -159,8 +127,13 @@ func (t *Table) Update(ctx context.Context, update idem.Update) (bool, error) {
 func (t *Table) PurgeBatch(ctx context.Context, limit int) (int64, error) {
 	var removed int64
 	err := t.attempt(ctx, func(ctx context.Context) error {
-		return t.db.InTx(ctx, func(tx Querier) (err error) {
-			removed, err = tx.Exec(ctx, t.purge, limit)
+		return t.engine.InTx(ctx, func(tx Querier) (err error) {
+			if t.sql.BeforePurge != "" {
+				if _, err := tx.Exec(ctx, t.sql.BeforePurge); err != nil {
+					return err
+				}
+			}
+			removed, err = tx.Exec(ctx, t.sql.purge, limit)
 			return err
 		})
 	})
@@ -170,27 +143,22 @@ func (t *Table) PurgeBatch(ctx context.Context, limit int) (int64, error) {
 	return removed, nil
 }
 
-var errRaced = errors.New("the key was taken, then free again")
-
-// attempt is [Table.Retry] within the store's timeout.
+// attempt is [Dialect.Retry] within the store's timeout. If the server has become
+// read-only, it tries again on a new connection, which may lead to a new primary.
 func (t *Table) attempt(ctx context.Context, work func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, t.timeout)
 	defer cancel()
-	return t.Retry(ctx, work)
+	err := t.sql.Retry(ctx, work)
+	if err != nil && t.sql.ReadOnly(err) && t.mayReconnect() {
+		t.engine.CloseIdle(ctx)
+		return t.sql.Retry(ctx, work)
+	}
+	return err
 }
 
-// Retry repeats work for as long as it only loses races, until ctx ends.
-func (t *Table) Retry(ctx context.Context, work func(context.Context) error) error {
-	const longestPause = 20 * time.Millisecond
-	for pause := 200 * time.Microsecond; ; pause = min(2*pause, longestPause) {
-		err := work(ctx)
-		if err == nil || !errors.Is(err, errRaced) && !t.dialect.Retryable(err) {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("%w: %w", ctx.Err(), err)
-		case <-time.After(rand.N(pause)):
-		}
-	}
+// mayReconnect keeps a store from dialling for every call while no server is writable.
+func (t *Table) mayReconnect() bool {
+	const leastGap = 250 * time.Millisecond
+	now, last := time.Now().UnixNano(), t.lastReconnect.Load()
+	return time.Duration(now-last).Abs() >= leastGap && t.lastReconnect.CompareAndSwap(last, now)
 }

@@ -1,0 +1,78 @@
+package admission
+
+import (
+	"context"
+	"sync"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+)
+
+// Limit returns a store whose operations pass the gate first. Scan does not, so
+// that an operator can still look at a store that is overloaded.
+func Limit(store idem.TxStore, gate *Gate) idem.TxStore { return limited{store, gate} }
+
+type limited struct {
+	idem.TxStore
+	gate *Gate
+}
+
+func (s limited) Get(ctx context.Context, id idem.RecordID) (idem.Record, error) {
+	return Do(ctx, s.gate, Brief, func(ctx context.Context) (idem.Record, error) { return s.TxStore.Get(ctx, id) })
+}
+
+func (s limited) Insert(ctx context.Context, claim idem.Claim) (idem.Record, error) {
+	return Do(ctx, s.gate, Brief, func(ctx context.Context) (idem.Record, error) {
+		record, err := s.TxStore.Insert(ctx, claim)
+		if err == nil && record.Token == claim.Token && claim.State == idem.StateRunning {
+			s.gate.noteLease(claim.Token, claim.Lease) // This comes before the slot is free for a transaction to take.
+		}
+		return record, err
+	})
+}
+
+func (s limited) Update(ctx context.Context, update idem.Update) (bool, error) {
+	return Do(ctx, s.gate, ClassOf(update), func(ctx context.Context) (bool, error) {
+		matched, err := s.TxStore.Update(ctx, update)
+		if err == nil {
+			s.gate.noteLease(update.IfToken, 0)
+		}
+		if matched && update.State == idem.StateRunning {
+			s.gate.noteLease(update.Token, update.Lease)
+		}
+		return matched, err
+	})
+}
+
+func (s limited) Begin(ctx context.Context, claim idem.Claim) (idem.Tx, idem.Record, error) {
+	if err := s.gate.Enter(ctx, Transaction); err != nil {
+		return nil, idem.Record{}, err
+	}
+	return Hold(ctx, s.TxStore, claim, func() { s.gate.Leave(Transaction) })
+}
+
+// Hold is [Do] for a Begin that has been admitted. It calls leave once: when the
+// transaction ends, or at once if there is none.
+func Hold(ctx context.Context, store idem.TxStore, claim idem.Claim, leave func()) (idem.Tx, idem.Record, error) {
+	tx, record, err := store.Begin(context.WithoutCancel(ctx), claim)
+	if tx == nil {
+		leave()
+		return nil, record, err
+	}
+	return &admittedTx{Tx: tx, leave: leave}, record, nil
+}
+
+type admittedTx struct {
+	idem.Tx
+	leave func()
+	left  sync.Once
+}
+
+func (t *admittedTx) Commit(ctx context.Context, commit idem.Commit) error {
+	defer t.left.Do(t.leave)
+	return t.Tx.Commit(ctx, commit)
+}
+
+func (t *admittedTx) Rollback(ctx context.Context) error {
+	defer t.left.Do(t.leave)
+	return t.Tx.Rollback(ctx)
+}

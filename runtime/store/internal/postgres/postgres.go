@@ -1,0 +1,139 @@
+// Package postgres is PostgreSQL's SQL and errors, whichever driver carries them.
+// None of its statements leaves state in the session, so they work behind a
+// pooler in transaction mode.
+package postgres
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/store/internal/records"
+)
+
+// InFailedTransaction is the code of every statement that follows a failed one.
+const InFailedTransaction = "25P02"
+
+const (
+	divisionByZero      = "22012"
+	readOnlyTransaction = "25006"
+	noTransaction       = "25P01"
+	idleTimeout         = "25P03"
+	transactionTimeout  = "25P04"
+	noSuchSavepoint     = "3B001"
+	serializationFailed = "40001"
+	deadlock            = "40P01"
+	undefinedTable      = "42P01"
+)
+
+var dialect = records.Dialect{
+	Name:     "postgres",
+	Quote:    `"`,
+	Now:      `clock_timestamp()`,
+	FromNow:  `clock_timestamp() + CAST(%s AS float8) * interval '1 microsecond'`,
+	Micros:   `CAST(date_part('epoch', %s) * 1000000 AS bigint)`,
+	InWindow: `WHERE clock_timestamp() BETWEEN $10 AND $11`,
+
+	// With stale statistics, or a plan cached while the table was small, each batch
+	// would read every expired record. These settings leave the planner only a walk
+	// along the index, and IS TRUE keeps the outer statement off that index.
+	BeforePurge: `SELECT set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true)`,
+	Purge: `DELETE FROM idem_records WHERE (expires <= now()) IS TRUE AND ctid = ANY (ARRAY (
+		SELECT ctid FROM idem_records WHERE expires <= now() ORDER BY expires LIMIT $1 FOR UPDATE SKIP LOCKED))`,
+
+	MigrationLock: `SELECT pg_advisory_xact_lock(1768187245, 0)`, // The number is "idem" in ASCII.
+
+	LostRace: IsConflict,
+	NoTable:  func(err error) bool { return Code(err) == undefinedTable },
+	ReadOnly: func(err error) bool { return Code(err) == readOnlyTransaction },
+	Refusal:  refusal,
+}
+
+// A second insert of an uncommitted key would wait, so a claim first takes a lock
+// that never does. The timeout frees the key if the holder's host goes silent.
+const endOfClaim = ` AND pg_try_advisory_xact_lock($12)
+	ON CONFLICT DO NOTHING RETURNING set_config('idle_in_transaction_session_timeout', $13, true)`
+
+// finish is an upsert because that reaches the row through the primary key whatever
+// the statistics say, and takes no predicate lock: an UPDATE scans a small
+// table, which makes serializable calls with different keys fail each other.
+// If the row is gone or has another token, it divides by zero, and that error
+// stops a COMMIT that was sent along with it.
+const finish = records.InsertInto + `VALUES ($1, $2, $3, $4, 0, '', $6, NULL, NULL, 'epoch')
+	ON CONFLICT (call_key, scope, service, method) DO UPDATE SET reply = excluded.reply
+	RETURNING 1 / CAST(token = $5 AS integer)`
+
+// SQL holds the statements for one table.
+type SQL struct {
+	*records.SQL
+
+	Claim  string // Claim inserts a record, and takes [SQL.ClaimArgs].
+	Finish string // Finish gives a claim its reply, and takes [records.FinishArgs].
+}
+
+// NewSQL returns the statements for a table.
+func NewSQL(table string) SQL {
+	common := records.NewSQL(dialect, table)
+	return SQL{common, common.InsertInWindow + endOfClaim, common.Rename(finish)}
+}
+
+// ClaimArgs is [records.ClaimArgs] for [SQL.Claim].
+func (s SQL) ClaimArgs(claim idem.Claim) []any {
+	var silence any // NULL leaves the server's own setting.
+	if claim.Timeout > 0 {
+		silence = strconv.FormatInt(records.LongestSilence(claim).Milliseconds(), 10)
+	}
+	first, last := records.Window(claim) // They are sent as times, which the server compares most cheaply.
+	return append(records.WriteArgs(claim.Write), time.UnixMicro(first).UTC(), time.UnixMicro(last).UTC(), s.LockID(claim.ID), silence)
+}
+
+// Insert is [records.Engine.Insert] on db.
+func (s SQL) Insert(ctx context.Context, db records.Querier, claim idem.Claim) (bool, error) {
+	affected, err := db.Exec(ctx, s.Claim, s.ClaimArgs(claim)...)
+	return affected == 1, err
+}
+
+// Held is [records.Engine.Held] on db. A claim that meets this lock, in the instant
+// that it lasts, finds no holder and tries again.
+func (s SQL) Held(ctx context.Context, db records.Querier, id idem.RecordID) (held bool, err error) {
+	err = db.Query(ctx, records.Into(&held), `SELECT NOT pg_try_advisory_xact_lock_shared($1)`, s.LockID(id))
+	return held, err
+}
+
+// Code returns the SQLSTATE of an error from PostgreSQL, or "".
+func Code(err error) string {
+	var coded interface{ SQLState() string }
+	if errors.As(err, &coded) {
+		return coded.SQLState()
+	}
+	return ""
+}
+
+// IsConflict reports whether err is a serialization failure or a deadlock.
+func IsConflict(err error) bool {
+	code := Code(err)
+	return code == serializationFailed || code == deadlock
+}
+
+// outageClasses begin the codes that say nothing against the transaction itself:
+// those of connections, conflicts, resources, shutdowns, the system and the server's own bugs.
+var outageClasses = []string{"08", "40", "53", "57", "58", "XX"}
+
+// refusal lists what is not a refusal, because a deferred trigger can raise any code.
+func refusal(err error) (advice string) {
+	switch code := Code(err); {
+	case len(code) < 2, slices.Contains(outageClasses, code[:2]), code == readOnlyTransaction, code == idleTimeout, code == transactionTimeout:
+		return ""
+	case code == InFailedTransaction:
+		return "nothing was committed, because the handler went on after one of its statements failed; " +
+			"return that error, avoid it with ON CONFLICT, or run the statement in a savepoint"
+	case code == noTransaction, code == noSuchSavepoint, code == divisionByZero:
+		return records.AdviceEnded
+	case code[:2] == "23":
+		return records.AdviceDeferred
+	}
+	return records.AdviceOther
+}

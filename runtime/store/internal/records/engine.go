@@ -1,0 +1,66 @@
+package records
+
+import (
+	"context"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+)
+
+// An Engine is how one driver holds a claim in one kind of database. Each method
+// tries once, and [Table] repeats it if it lost a race.
+type Engine interface {
+	DB
+
+	// Insert writes a claim and commits it, and reports whether it did.
+	Insert(ctx context.Context, claim idem.Claim) (bool, error)
+
+	// Begin writes a claim in a new transaction, and marks the [Savepoint]. If it
+	// can't write the claim it returns no Tx, and may return the record in its way.
+	Begin(ctx context.Context, claim idem.Claim) (idem.Tx, idem.Record, error)
+
+	// Held reports whether an open transaction holds an ID.
+	Held(ctx context.Context, id idem.RecordID) (bool, error)
+}
+
+// A Querier runs statements.
+type Querier interface {
+	Exec(ctx context.Context, query string, args ...any) (affected int64, err error)
+	Query(ctx context.Context, each func(Row) error, query string, args ...any) error
+}
+
+// A DB is a pool of connections. When ctx ends, it stops waiting for a commit, or
+// for an Exec, which commits by itself, but it cancels neither.
+type DB interface {
+	Querier
+
+	// InTx runs work in a READ COMMITTED transaction, and commits unless it fails.
+	InTx(ctx context.Context, work func(Querier) error) error
+
+	// CloseIdle closes at least those connections that are not in use.
+	CloseIdle(ctx context.Context)
+}
+
+// A Row is one row of a result.
+type Row interface{ Scan(dest ...any) error }
+
+// Rows are a result, from either driver.
+type Rows interface {
+	Row
+	Next() bool
+	Err() error
+}
+
+// EachRow calls each for every row, until it fails.
+func EachRow(rows Rows, each func(Row) error) error {
+	for rows.Next() {
+		if err := each(rows); err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}
+
+// Into returns a reader of rows that scans into dest.
+func Into(dest ...any) func(Row) error {
+	return func(row Row) error { return row.Scan(dest...) }
+}

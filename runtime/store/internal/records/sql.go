@@ -1,0 +1,129 @@
+package records
+
+import (
+	"fmt"
+	"hash/fnv"
+	"math"
+	"regexp"
+	"strings"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+)
+
+// Fragments of SQL, with parameters in the order of [ClaimArgs].
+const (
+	WhereID    = ` WHERE call_key = $1 AND scope = $2 AND service = $3 AND method = $4`
+	InsertInto = `INSERT INTO idem_records
+		(call_key, scope, service, method, token, fingerprint, reply, lease_ends, expires, created) `
+)
+
+// Statements for the savepoint that parts the claim from the handler's writes.
+const (
+	Savepoint           = "SAVEPOINT idem_claim"
+	RollbackToSavepoint = "ROLLBACK TO " + Savepoint
+	ReleaseSavepoint    = "RELEASE " + Savepoint
+)
+
+// SQL holds the statements for one table in one dialect. It never changes.
+type SQL struct {
+	Dialect
+
+	Schema, Table string // Schema may be empty.
+
+	// Read takes [IDArgs], and yields a row for [ReadRecord].
+	Read string
+
+	// InsertInWindow is the start of the statement that writes a claim. It takes
+	// [ClaimArgs], and ends in a condition to which an engine adds its own.
+	InsertInWindow string
+
+	updateIf    [idem.StateAnswered + 1]string
+	list, purge string
+}
+
+// NewSQL returns the statements for a table, named as [Config] allows.
+func NewSQL(d Dialect, table string) *SQL {
+	s := &SQL{Dialect: d, Table: table}
+	if schema, name, ok := strings.Cut(table, "."); ok {
+		s.Schema, s.Table = schema, name
+	}
+	s.Read, s.InsertInWindow = s.Rename(d.read()), s.Rename(d.insertInWindow())
+	s.list, s.purge = s.Rename(d.list()), s.Rename(d.Purge)
+	for state := range s.updateIf {
+		s.updateIf[state] = s.Rename(d.update(idem.State(state)))
+	}
+	return s
+}
+
+// Frequent returns the statements of [Table] that every call may use, which are worth preparing.
+func (s *SQL) Frequent() []string { return []string{s.Read, s.updateIf[idem.StateRunning]} }
+
+var defaultNames = regexp.MustCompile(`\b` + defaultTable + `\w*`)
+
+// Rename rewrites a statement for this table, and for the objects named after it.
+func (s *SQL) Rename(query string) string {
+	return defaultNames.ReplaceAllStringFunc(query, func(name string) string {
+		name = s.Quote + s.Table + strings.TrimPrefix(name, defaultTable) + s.Quote
+		if s.Schema != "" {
+			return s.Quote + s.Schema + s.Quote + "." + name
+		}
+		return name
+	})
+}
+
+// LockID numbers the lock that stands for an ID. Two IDs that share a number
+// only take turns, as the primary key decides who has a claim. Servers of every
+// version must agree on the number, so it can never change.
+func (s *SQL) LockID(id idem.RecordID) int64 {
+	hash := fnv.New64a()
+	for _, part := range [...]string{s.Table, id.Key, id.Scope, id.Service, id.Method} {
+		_, _ = hash.Write([]byte{byte(len(part) & math.MaxUint8)})
+		_, _ = hash.Write([]byte(part))
+	}
+	return int64(hash.Sum64() >> 1)
+}
+
+func (d *Dialect) insertInWindow() string {
+	return InsertInto + `SELECT $1, $2, $3, $4, $5, $6, $7, ` + d.fromNow("$8") + `, ` + d.fromNow("$9") + `, ` + d.Now + ` ` + d.InWindow
+}
+
+// read uses an outer join, so that it yields the clock even if there is no record.
+func (d *Dialect) read() string {
+	return d.Fresh + `SELECT ` + d.micros(d.Now) + `, token, fingerprint, reply, ` +
+		d.micros("lease_ends") + `, ` + d.micros("created") + `, ` + d.micros("expires") +
+		` FROM (SELECT 1) AS one LEFT JOIN idem_records ON` + strings.TrimPrefix(WhereID, " WHERE")
+}
+
+// update never brings the expiry forward. NULL means forever, so it beats any time.
+func (d *Dialect) update(ifState idem.State) string {
+	expiry := d.fromNow("$9")
+	return d.Fresh + `UPDATE idem_records
+		SET token = $5, fingerprint = $6, reply = $7, lease_ends = ` + d.fromNow("$8") + `,
+			expires = CASE WHEN expires IS NULL OR expires > ` + expiry + ` THEN expires ELSE ` + expiry + ` END` +
+		d.OnUpdate + WhereID + ` AND token = $10 AND ` + d.condition(ifState)
+}
+
+// condition is [idem.Update.IfState] in SQL, where it is judged atomically with the write.
+func (d *Dialect) condition(ifState idem.State) string {
+	switch ifState {
+	case idem.StateAnswered:
+		return `reply IS NOT NULL`
+	case idem.StateIndeterminate:
+		return `reply IS NULL AND lease_ends IS NULL`
+	case idem.StateRunning:
+		return `reply IS NULL AND lease_ends IS NOT NULL`
+	case idem.StateLapsed:
+		return `reply IS NULL AND lease_ends <= ` + d.Now
+	}
+	return `1 = 0`
+}
+
+// list repeats its first condition, because MySQL finds no index range in a row comparison.
+func (d *Dialect) list() string {
+	return d.Fresh + fmt.Sprintf(`SELECT call_key, scope, service, method, reply IS NULL FROM idem_records
+		WHERE call_key >= $1 AND (call_key, scope, service, method) > ($1, $2, $3, $4)
+		ORDER BY call_key, scope, service, method LIMIT %d`, pageSize)
+}
+
+func (d *Dialect) fromNow(parameter string) string { return fmt.Sprintf(d.FromNow, parameter) }
+func (d *Dialect) micros(time string) string       { return fmt.Sprintf(d.Micros, time) }

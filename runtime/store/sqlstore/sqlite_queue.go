@@ -1,0 +1,138 @@
+package sqlstore
+
+import (
+	"context"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/store/internal/admission"
+	"github.com/idemgen/idemgen/runtime/store/internal/purge"
+	"github.com/idemgen/idemgen/runtime/store/internal/records"
+)
+
+// A sqliteFile is what all stores in this process share if they use one file.
+type sqliteFile struct {
+	path string   // It is empty for a database in memory.
+	held sync.Map // the set of each heldID that a transaction has, or is waiting to have
+}
+
+type heldID struct {
+	table string
+	id    idem.RecordID
+}
+
+// sqliteFiles maps each path that this process has used to its *sqliteFile.
+var sqliteFiles sync.Map
+
+func sqliteFileAt(path string) *sqliteFile {
+	if path == "" {
+		return &sqliteFile{}
+	}
+	shared, _ := sqliteFiles.LoadOrStore(path, &sqliteFile{path: path})
+	return shared.(*sqliteFile)
+}
+
+// A sqliteQueue is a table whose writers take turns in order. SQLite has one writer
+// at a time, and left to itself makes the others poll, so that the unlucky wait long.
+// Reads, and claims that would only find a record, don't wait for the writer.
+type sqliteQueue struct {
+	*records.Table
+	name            string
+	file            *sqliteFile
+	writer, readers *admission.Gate
+}
+
+func (e *sqliteEngine) queue(table *records.Table) (idem.TxStore, purge.Batch) {
+	q := &sqliteQueue{
+		Table: table, name: e.sql.Table, file: e.file,
+		writer:  admission.NewGate(e.file, func() int { return 1 }, e.config.Timeout),
+		readers: admission.NewGate(e.db, func() int { return e.size() - 1 }, e.config.Timeout), // One is for the writer.
+	}
+	return q, q.purgeBatch
+}
+
+func (q *sqliteQueue) Get(ctx context.Context, id idem.RecordID) (idem.Record, error) {
+	// This comes before the read, so that a holder who commits in between is not missed.
+	_, held := q.file.held.Load(heldID{q.name, id})
+	record, err := q.committed(ctx, id)
+	if err == nil && held && record.State == idem.StateAbsent {
+		return idem.Record{ID: id, State: idem.StateHeld}, nil
+	}
+	return record, err
+}
+
+func (q *sqliteQueue) committed(ctx context.Context, id idem.RecordID) (idem.Record, error) {
+	return admission.Do(ctx, q.readers, admission.Brief, func(ctx context.Context) (idem.Record, error) { return q.Table.Get(ctx, id) })
+}
+
+func (q *sqliteQueue) Update(ctx context.Context, update idem.Update) (bool, error) {
+	return admission.Do(ctx, q.writer, admission.ClassOf(update), func(ctx context.Context) (bool, error) { return q.Table.Update(ctx, update) })
+}
+
+// purgeBatch goes ahead of new calls, or it would fall behind them under load. They
+// are not starved, since one of them gets the turn after each batch.
+func (q *sqliteQueue) purgeBatch(ctx context.Context, limit int) (int64, error) {
+	return admission.Do(ctx, q.writer, admission.Begun, func(ctx context.Context) (int64, error) { return q.PurgeBatch(ctx, limit) })
+}
+
+func (q *sqliteQueue) Insert(ctx context.Context, claim idem.Claim) (idem.Record, error) {
+	if _, held := q.file.held.Load(heldID{q.name, claim.ID}); held {
+		if record, err := q.Get(ctx, claim.ID); err != nil || record.State != idem.StateAbsent {
+			return record, err
+		}
+	}
+	if record, err := q.awaitTurn(ctx, admission.Brief, claim.ID); err != nil || record.State != idem.StateAbsent {
+		return record, err
+	}
+	defer q.writer.Leave(admission.Brief)
+	return q.Table.Insert(context.WithoutCancel(ctx), claim)
+}
+
+func (q *sqliteQueue) Begin(ctx context.Context, claim idem.Claim) (idem.Tx, idem.Record, error) {
+	id := heldID{q.name, claim.ID}
+	for {
+		if _, held := q.file.held.LoadOrStore(id, nil); !held {
+			break
+		}
+		if record, err := q.Get(ctx, claim.ID); err != nil || record.State != idem.StateAbsent {
+			return nil, record, err
+		}
+	}
+	if record, err := q.awaitTurn(ctx, admission.Transaction, claim.ID); err != nil || record.State != idem.StateAbsent {
+		q.file.held.Delete(id)
+		return nil, record, err
+	}
+	return admission.Hold(ctx, q.Table, claim, func() {
+		q.file.held.Delete(id)
+		q.writer.Leave(admission.Transaction)
+		runtime.Gosched() // Every writer waits for the next one, so it goes before this caller.
+	})
+}
+
+// shortWait is how long a claim waits for its turn before it looks for its record.
+// Readers never wait, but reading first would slow every first call.
+const shortWait = 50 * time.Millisecond
+
+// awaitTurn takes the writer's turn to insert id. If it returns an error, or the
+// record that the insert would meet, it has not taken the turn.
+func (q *sqliteQueue) awaitTurn(ctx context.Context, class admission.Class, id idem.RecordID) (idem.Record, error) {
+	waiting, stopWaiting := context.WithCancel(ctx)
+	defer stopWaiting()
+	// The look happens beside the wait, so that the claim keeps its place in the queue.
+	defer time.AfterFunc(shortWait, func() {
+		if record, err := q.committed(waiting, id); err == nil && record.State != idem.StateAbsent {
+			stopWaiting()
+		}
+	}).Stop()
+	noTurn := q.writer.Enter(waiting, class)
+	if noTurn == nil {
+		return idem.Record{}, nil
+	}
+	// Whether the look succeeded or the writer is overloaded, a replay needs no turn.
+	if record, err := q.committed(ctx, id); err == nil && record.State != idem.StateAbsent {
+		return record, nil
+	}
+	return idem.Record{}, noTurn
+}
