@@ -117,7 +117,7 @@ type Options struct {
 // Connect opens a pool, and returns its package's Migrate and New for it.
 func (k Kind) Connect(t *testing.T, database testdb.Database, o Options) (migrate func() error, open func() (Store, error)) {
 	ctx, table, timeout := t.Context(), cmp.Or(o.Table, "idem_records"), cmp.Or(o.Timeout, Patience)
-	database = withParams(database, k.Params)
+	database, o.Logger = withParams(database, k.Params), cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	if k.PGX {
 		config, err := pgxpool.ParseConfig(database.DSN)
 		Must(t, err)

@@ -141,10 +141,13 @@ func TestRawTx(t *testing.T) {
 		tx, ctx, raw = hold("early")
 		err = raw.Commit()
 		f.WantEnded(ctx, tx, "early")
-		if err == nil {
-			f.Want("early", idem.StateIndeterminate, 1)
+		// Only SQLite has a hook that can refuse the commit.
+		if refused := kind.Dialect == sqlstore.SQLite; refused != (err != nil) {
+			t.Errorf("the handler's Commit gave %v", err)
+		} else if refused {
+			f.Want("early", idem.StateAbsent, 0)
 		} else {
-			f.Want("early", idem.StateAbsent, 0) // SQLite's hook refused it
+			f.Want("early", idem.StateIndeterminate, 1)
 		}
 
 		must(t, f.Write(t.Context(), "later")) // the pool commits by itself again

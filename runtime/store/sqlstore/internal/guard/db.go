@@ -15,6 +15,10 @@ func (t *Tx) DB() DB { return DB{t} }
 
 // ExecContext is [sql.Tx.ExecContext] behind the guard.
 func (db DB) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
+	args, err := valuesOf(args)
+	if err != nil {
+		return nil, err
+	}
 	return db.t.exec(ctx, query, func(ctx context.Context) (sql.Result, error) {
 		return db.t.raw.ExecContext(ctx, query, args...)
 	})

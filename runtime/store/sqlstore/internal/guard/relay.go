@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
-	"reflect"
 	"sync"
 )
 
@@ -55,20 +54,9 @@ func (relayDriver) Close() error                                   { return nil 
 func (relayDriver) Begin() (driver.Tx, error)                      { return nil, errNoContext }
 func (relayDriver) Prepare(string) (driver.Stmt, error)            { return nil, errNoContext }
 
-// CheckNamedValue replaces a Valuer by its value, and leaves all else for the real
-// driver to convert. If the Valuer panicked there instead, database/sql would keep a
-// lock, and the transaction could never end.
+// CheckNamedValue leaves all but Valuers for the real driver to convert.
 func (relayDriver) CheckNamedValue(arg *driver.NamedValue) (err error) {
-	valuer, ok := arg.Value.(driver.Valuer)
-	if !ok {
-		return nil
-	}
-	// As in database/sql, a nil pointer is NULL unless its Value takes a pointer.
-	if v := reflect.ValueOf(valuer); v.Kind() == reflect.Pointer && v.IsNil() && v.Type().Elem().Implements(reflect.TypeFor[driver.Valuer]()) {
-		arg.Value = nil
-		return nil
-	}
-	arg.Value, err = valuer.Value()
+	arg.Value, err = valueOf(arg.Value)
 	return err
 }
 
