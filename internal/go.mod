@@ -6,7 +6,7 @@ replace github.com/idemgen/idemgen => ../
 
 require (
 	github.com/Rhymond/go-money v1.0.15
-	github.com/aymanbagabas/go-udiff v0.2.0
+	github.com/aymanbagabas/go-udiff v0.4.1
 	github.com/getkin/kin-openapi v0.153.0
 	github.com/go-sql-driver/mysql v1.11.0
 	github.com/google/uuid v1.6.0
