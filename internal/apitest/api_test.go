@@ -24,7 +24,9 @@ const (
 )
 
 func TestListingIsCurrent(t *testing.T) {
-	loaded, err := packages.Load(&packages.Config{Mode: packages.NeedName | packages.NeedTypes, Dir: "../.."}, "./...")
+	// Types come from source, which is quicker than compiling every dependency for its export data.
+	const fromSource = packages.NeedName | packages.NeedTypes | packages.NeedSyntax | packages.NeedImports | packages.NeedDeps
+	loaded, err := packages.Load(&packages.Config{Mode: fromSource, Dir: "../.."}, "./...")
 	if err != nil || packages.PrintErrors(loaded) > 0 {
 		t.Fatalf("loading the module: %v", err)
 	}
