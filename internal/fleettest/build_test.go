@@ -1,0 +1,77 @@
+package fleettest
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/idemgen/idemgen/internal/testdb"
+	"github.com/idemgen/idemgen/testdata/testfile"
+)
+
+const releasedCommit = "149cf2d75f9f409b2c2d330cd6147149052699ac"
+
+// A version is a server program.
+type version struct{ name, program string }
+
+func buildToday(t *testing.T) version {
+	v := version{"today", filepath.Join(t.TempDir(), "server")}
+	run(t, "go", "build", "-ldflags=-w", "-o", v.program, "./testdata/server")
+	return v
+}
+
+// buildReleased builds the server inside the released tree, and so with the released
+// go.mod. An overlay lends that tree the server's source, and leaves it unchanged.
+func buildReleased(t *testing.T) version {
+	tree, scratch := releasedTree(t), t.TempDir()
+	const here = "internal/fleettest"
+	sources, err := filepath.Glob("testdata/*/*.go")
+	testdb.Check(t, err)
+	lent := map[string]string{}
+	for _, source := range sources {
+		lent[filepath.Join(tree, here, source)], err = filepath.Abs(source)
+		testdb.Check(t, err)
+	}
+	overlay, err := json.Marshal(map[string]any{"Replace": lent})
+	testdb.Check(t, err)
+	overlayPath := filepath.Join(scratch, "overlay.json")
+	testfile.Write(t, overlayPath, string(overlay))
+
+	v := version{"released", filepath.Join(scratch, "server")}
+	run(t, "go", "build", "-C", tree, "-overlay", overlayPath, "-buildvcs=false", "-ldflags=-w", "-o", v.program, "./"+here+"/testdata/server")
+	return v
+}
+
+// releasedTree returns a folder with the files of the released commit. It is kept
+// between runs, since the build cache knows packages by their folder.
+func releasedTree(t *testing.T) string {
+	root, err := filepath.Abs("../..")
+	testdb.Check(t, err)
+	tree := filepath.Join(root, ".cache", "release-"+releasedCommit)
+	if _, err := os.Stat(tree); err == nil {
+		return tree
+	}
+	if exec.CommandContext(t.Context(), "git", "cat-file", "-e", releasedCommit).Run() != nil {
+		t.Fatalf("the released commit %s is not in this clone; try git fetch --unshallow", releasedCommit)
+	}
+	archive := filepath.Join(t.TempDir(), "release.tar")
+	run(t, "git", "-C", root, "archive", "-o", archive, releasedCommit)
+
+	// The folder gets its name last, so that an interrupted run leaves no half of a tree.
+	partial := tree + ".partial"
+	testdb.Check(t, os.MkdirAll(partial, 0o777))
+	run(t, "tar", "-xf", archive, "-C", partial)
+	testdb.Check(t, os.Rename(partial, tree))
+	return tree
+}
+
+func run(t *testing.T, program string, args ...string) {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), program, args...)
+	cmd.Env = append(os.Environ(), "GOWORK=off")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("%s: %v\n%s", cmd, err, out)
+	}
+}
