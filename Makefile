@@ -5,13 +5,51 @@ GOLANGCI_LINT := $(CURDIR)/.cache/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangc
 MODULES := . internal examples/integrations bench
 in_every_module = set -e; for module in $(MODULES); do (cd $$module && $(1)); done
 
+# make check runs go vet. Many tests mostly wait, so more run at once than there are cores.
+TEST := -vet=off -parallel 8 -timeout 30m
+
+# Packages that the race detector would only slow down. None of them links a database driver or
+# gRPC, so those are compiled once. Every package that is not listed here runs with the detector.
+SEQUENTIAL := ./cmd/... ./generator/... ./templates/...
+SEQUENTIAL_INTERNAL := ./apitest ./doctest ./goldentest ./simulation ./valuetest
+LONG_INTERNAL := ./fleettest ./installtest ./openapitest ./soak
+
+# $(call all_but,MODULE,PATTERNS) lists the other packages of a module.
+all_but = $(filter-out $(shell go list -C $(1) $(2)),$(shell go list -C $(1) ./...))
+
+# This runs a command in internal/. It has -race so as to share its compiled drivers with the tests.
+WITH_SERVERS := go run -C internal -race ./testdb/withservers
+
 SOAK ?= 2m
 
-.PHONY: test demo generate check api test-cluster soak bench
+.PHONY: test test-long long-on-servers test-jsonv2 test-cluster demo generate check api soak bench
 
 test:
-	$(call in_every_module,go test -race -timeout 30m ./...)
-	@go run -C internal ./testdb/missing
+	go test $(TEST) $(SEQUENTIAL)
+	go test -C internal $(TEST) $(SEQUENTIAL_INTERNAL)
+	@echo go test -race: the other packages
+	@go test -race $(TEST) $(call all_but,.,$(SEQUENTIAL))
+	@$(WITH_SERVERS) go test -race $(TEST) $(call all_but,internal,$(SEQUENTIAL_INTERNAL) $(LONG_INTERNAL))
+
+# The generator and the simulation do start goroutines, so they meet the race detector here.
+test-long: test-jsonv2
+	go test -race $(TEST) ./generator
+	go test -C internal -race $(TEST) ./simulation
+	$(WITH_SERVERS) $(MAKE) --no-print-directory -C "$(CURDIR)" long-on-servers
+
+# examples/integrations requires the newest go-redis, so the Redis tests run there once more.
+long-on-servers:
+	go test -C internal -race $(TEST) $(LONG_INTERNAL)
+	go test -C examples/integrations -race $(TEST) ./...
+	go test -C examples/integrations -race $(TEST) -run Redis github.com/idemgen/idemgen/internal/storetests
+	go test -C bench $(TEST) ./...
+
+# Stored fingerprints and replies must not depend on which encoding/json a program is built with.
+test-jsonv2:
+	GOEXPERIMENT=jsonv2 go test $(TEST) ./runtime/idem ./runtime/idemhttp ./runtime/internal/...
+
+test-cluster:
+	go test -C internal -tags cluster -count=1 -timeout 30m -v ./clustertest
 
 demo:
 	go generate ./examples/bank
@@ -27,9 +65,6 @@ check: $(GOLANGCI_LINT)
 
 api:
 	go test -C internal ./apitest -update
-
-test-cluster:
-	go test -C internal -tags cluster -count=1 -timeout 30m -v ./clustertest
 
 soak:
 	go run -C internal ./soak -time $(SOAK)

@@ -64,10 +64,13 @@ func (k Kind) With(param string) Kind {
 	return k
 }
 
-// Each runs test on each kind.
+// Each runs test on all kinds side by side. They start when t's own function has returned.
 func Each(t *testing.T, kinds []Kind, test func(*testing.T, Kind)) {
 	for _, kind := range kinds {
-		t.Run(kind.Name, func(t *testing.T) { test(t, kind) })
+		t.Run(kind.Name, func(t *testing.T) {
+			t.Parallel()
+			test(t, kind)
+		})
 	}
 }
 

@@ -14,8 +14,8 @@ import (
 )
 
 func TestSilentHolderLosesItsKey(t *testing.T) {
+	t.Parallel()
 	sqltest.Each(t, sqltest.Servers(), func(t *testing.T, kind sqltest.Kind) {
-		t.Parallel()
 		f := kind.Open(t, sqltest.Options{})
 		claim := sqltest.Claim("silent")
 		claim.Timeout = time.Second
@@ -54,7 +54,6 @@ func TestCommitOutlivesItsCaller(t *testing.T) {
 
 func TestSilentDatabaseFailsEveryOperationAndThenRecovers(t *testing.T) {
 	sqltest.Each(t, sqltest.Servers(), func(t *testing.T, kind sqltest.Kind) {
-		t.Parallel()
 		const timeout = 3 * time.Second
 		f := kind.Open(t, sqltest.Options{Timeout: timeout})
 		committing, _ := f.Hold(sqltest.Claim("committing"))
@@ -87,6 +86,7 @@ func TestSilentDatabaseFailsEveryOperationAndThenRecovers(t *testing.T) {
 }
 
 func TestKilledDatabaseFailsAtOnceAndThenRecovers(t *testing.T) {
+	t.Parallel()
 	sqltest.Each(t, sqltest.Servers(), func(t *testing.T, kind sqltest.Kind) {
 		server := testdb.NewServer(t, kind.Engine, testdb.Options{Durable: true})
 		database, err := server.CreateDatabase(t.Context())

@@ -18,8 +18,6 @@ const insertEffect = "INSERT INTO effects VALUES ($1)"
 
 func openPgx(t *testing.T) *sqltest.Fixture { return sqltest.PGX.Open(t, sqltest.Options{}) }
 
-func TestPgxConformance(t *testing.T) { sqltest.Conform(t, sqltest.PGX) }
-
 // A pooler in transaction mode may need one of these.
 func TestEveryQueryMode(t *testing.T) {
 	for _, mode := range []string{"cache_describe", "describe_exec", "exec", "simple_protocol"} {

@@ -18,7 +18,7 @@ import (
 
 func sqlstoreKinds() []sqltest.Kind { return sqltest.MySQL(sqltest.SQLite, sqltest.Postgres) }
 
-func TestSQLStoreConformance(t *testing.T) { sqltest.Each(t, sqlstoreKinds(), sqltest.Conform) }
+func TestSQLConformance(t *testing.T) { sqltest.Each(t, sqltest.All(), sqltest.Conform) }
 
 func drain(rows *sql.Rows, err error) error {
 	if err != nil {

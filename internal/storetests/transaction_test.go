@@ -107,13 +107,13 @@ func TestFailedStatementLeavesRoomForAnAnswer(t *testing.T) {
 }
 
 func TestRollbackStopsAStatementThatIgnoresItsContext(t *testing.T) {
+	t.Parallel()
 	onEach(t, sqltest.All(), func(t *testing.T, f *sqltest.Fixture) {
 		slow := map[sqlstore.Dialect]string{
 			sqlstore.SQLite:   "WITH RECURSIVE n AS (SELECT 1 UNION ALL SELECT 1 FROM n) SELECT COUNT(*) FROM n",
 			sqlstore.Postgres: "SELECT 1 FROM pg_sleep(3600)",
 			sqlstore.MySQL:    "SELECT SLEEP(3600)", // the server looks for a lost client every 5 seconds
 		}[f.Dialect]
-		t.Parallel()
 		tx, ctx := f.Hold(sqltest.Claim("slow"))
 		must(t, f.Write(ctx, "slow"))
 		stopped := make(chan error)

@@ -69,6 +69,16 @@ func (d Database) Proxied(tb testing.TB) (Database, *Proxy) {
 	return d.Via(proxy.Addr()), proxy
 }
 
+// Share starts the server that [New] uses, and names it in the engine's DSN variable,
+// so that child processes use it too.
+func (e *Engine) Share() error {
+	admin, err := e.shared()
+	if err != nil {
+		return err
+	}
+	return os.Setenv(e.dsnVariable, admin.DSN)
+}
+
 func (e *Engine) shared() (Database, error) {
 	e.once.Do(func() {
 		if dsn := os.Getenv(e.dsnVariable); dsn != "" {

@@ -17,6 +17,7 @@ import (
 )
 
 func TestRestartKeepsCommittedData(t *testing.T) {
+	t.Parallel()
 	for _, engine := range []*Engine{Postgres, MariaDB} {
 		t.Run(engine.String(), func(t *testing.T) {
 			t.Parallel()
