@@ -69,7 +69,9 @@ func (l *Loader) Close() {
 func (l *Loader) load(ctx context.Context, paths map[string]bool) ([]*packages.Package, error) {
 	if g := l.guess; g != nil && maps.Equal(g.paths, paths) {
 		<-g.done
-		return g.roots, g.err
+		if g.err == nil { // It may have failed only because it ran beside List.
+			return g.roots, nil
+		}
 	}
 	l.Close()
 	return l.loadNow(ctx, paths)
