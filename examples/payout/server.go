@@ -32,7 +32,7 @@ func serve(bankURL, database string) error {
 	}
 	fmt.Println(httptest.NewServer(idemhttp.NewHandler(service)).URL)
 	_, err = io.Copy(io.Discard, os.Stdin)
-	return errors.Join(err, store.Close())
+	return errors.Join(err, service.IdemServer().Drain(context.Background()), store.Close())
 }
 
 // startServer reruns this program as a server. The function kills it, with SIGKILL on Unix.

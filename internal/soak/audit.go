@@ -58,7 +58,7 @@ func audit(calls []call, entries []entry, balances int64) result {
 			if len(effects) > 0 {
 				r.falseFailed++
 			}
-		case c.Final && c.Method != inTx.Name:
+		case c.Final && (c.Method == noRerun.Name || c.Method == stepped.Name):
 			r.inDoubt++
 		default:
 			r.stuck++

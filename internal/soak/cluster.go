@@ -26,12 +26,14 @@ type cluster struct {
 	proxy           *testdb.Proxy
 	servers         [3]atomic.Pointer[server]
 	http            *http.Client
+	payments        string   // the file of the effects that are kept outside the database
 	log             *os.File // of all servers
 }
 
 // start leaves it to stop to undo what it has done, even if it fails.
 func (c *cluster) start(ctx context.Context, dir string) (err error) {
 	c.http = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 2 * clients}}
+	c.payments = filepath.Join(dir, "payments.txt")
 	if c.log, err = os.Create(filepath.Join(dir, "servers.log")); err != nil {
 		return err
 	}
@@ -114,8 +116,8 @@ type fault struct {
 	inflict func(context.Context) error
 }
 
-// faults returns one cycle of them. Those that stop all calls for long come least often.
-func (c *cluster) faults() []fault {
+// harshFaults returns one cycle of them. Those that stop all calls for long come least often.
+func (c *cluster) harshFaults() []fault {
 	kill := fault{"server killed", func(ctx context.Context) error { return c.replaceServer(ctx, 1+rand.IntN(len(c.servers)-1)) }}
 	faults := []fault{kill, {"server paused", c.pauseServer}, kill}
 	if c.proxy != nil {
@@ -123,7 +125,8 @@ func (c *cluster) faults() []fault {
 			c.proxy.Cut()
 			return nil
 		}}
-		faults = append(faults, cut, fault{"database silent", c.silenceDatabase}, kill, cut)
+		silence := fault{"database silent", func(ctx context.Context) error { return c.silenceFor(ctx, rand.N(300*time.Millisecond)) }}
+		faults = append(faults, cut, silence, kill, cut)
 	}
 	if c.hasSQLServer() {
 		faults = append(append([]fault{{"database killed", c.database.Restart}}, faults...), faults...)
@@ -139,10 +142,10 @@ func (c *cluster) pauseServer(ctx context.Context) error {
 	return errors.Join(err, process.Signal(syscall.SIGCONT))
 }
 
-// silenceDatabase loses whatever is on its way, acknowledgements of commits included.
-func (c *cluster) silenceDatabase(ctx context.Context) error {
+// silenceFor loses whatever is on its way, acknowledgements of commits included.
+func (c *cluster) silenceFor(ctx context.Context, d time.Duration) error {
 	c.proxy.Silence()
-	pause(ctx, rand.N(300*time.Millisecond))
+	pause(ctx, d)
 	c.proxy.Cut()
 	c.proxy.Resume()
 	return nil

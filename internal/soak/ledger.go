@@ -27,6 +27,11 @@ var (
 	inTx    = newMethod("InTx", idem.Dedupe{Mode: idem.ModeTx})
 	noRerun = newMethod("NoRerun", idem.Dedupe{Mode: idem.ModeLease, Lease: lease, NoRerun: true})
 	stepped = newMethod("Stepped", idem.Dedupe{Mode: idem.ModeLease, Lease: lease})
+
+	slowInTx = newMethod("SlowInTx", idem.Dedupe{Mode: idem.ModeTx})
+
+	// steady is called only under mild faults, which its lease outlasts.
+	steady = newMethod("Steady", idem.Dedupe{Mode: idem.ModeLease, Lease: 30 * time.Second, NoRerun: true})
 )
 
 func newMethod(name string, dedupe idem.Dedupe) *method {
@@ -51,9 +56,9 @@ type ledger struct {
 }
 
 func (l *ledger) handlers() []idem.Handler {
-	handlers := []idem.Handler{noRerun.Handler(l.payOut), stepped.Handler(l.payOutOnce)}
+	handlers := []idem.Handler{noRerun.Handler(l.payOut), stepped.Handler(l.payOutOnce), steady.Handler(payToFile)}
 	if l.exec != nil {
-		handlers = append(handlers, inTx.Handler(l.deposit))
+		handlers = append(handlers, inTx.Handler(l.deposit), slowInTx.Handler(l.depositSlowly))
 	}
 	return handlers
 }

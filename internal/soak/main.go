@@ -1,7 +1,7 @@
 //go:build unix
 
 // Soak runs three server processes and many clients on each installed store,
-// while it kills and pauses servers, kills databases and cuts connections. Then it
+// while it overloads, kills and pauses servers, and cuts off and kills databases. Then it
 // resolves every unknown call, and fails unless the ledger agrees with what the
 // clients were told and no process has grown.
 package main
@@ -26,6 +26,8 @@ type target struct {
 	name   string
 	engine *testdb.Engine // nil for SQLite
 }
+
+func (t target) hasTransactions() bool { return t.engine != testdb.Redis }
 
 var targets = []target{
 	{"sqlite", nil}, {"pgxstore", testdb.Postgres}, {"postgres", testdb.Postgres}, {"mariadb", testdb.MariaDB}, {"redis", testdb.Redis},

@@ -46,9 +46,9 @@ type run struct {
 	network *idemtest.Network
 	client  *idem.Client
 
-	calls, unknown atomic.Int64
-	inflicted      map[string]int
-	nextFault      int
+	calls, unknown, turnedAway atomic.Int64
+	inflicted                  map[string]int
+	nextFault                  int
 
 	mu      sync.Mutex
 	journal *os.File // of calls: on disk, or the clients' heap could not stay flat
@@ -93,11 +93,27 @@ func (r *run) printf(format string, args ...any) {
 }
 
 func (r *run) load(ctx context.Context, plan plan) error {
+	// The mild faults come first, while no server has been killed, and get a fifth of the time.
+	mild, start := r.mildFaults(), time.Now()
+	if err := r.round(ctx, plan.betweenFaults, mild, []*method{steady}, func() bool {
+		return time.Since(start) >= plan.time/(rounds+1) && r.nextFault%len(mild) == 0
+	}); err != nil {
+		return err
+	}
+	if r.turnedAway.Load() == 0 && r.target.hasTransactions() {
+		return errors.New("no call was turned away, so the store was not overloaded")
+	}
+	if err := r.waitForLeases(ctx); err != nil {
+		return err
+	}
+
+	r.nextFault = 0
+	harsh := append(r.harshFaults(), mild[0])
 	var first *reading
 	for round := range int64(rounds) {
 		start := time.Now()
-		if err := r.round(ctx, plan.betweenFaults, func() bool {
-			return time.Since(start) >= plan.time/rounds && r.calls.Load()*rounds >= plan.calls*(round+1)
+		if err := r.round(ctx, plan.betweenFaults, harsh, []*method{noRerun, stepped}, func() bool {
+			return time.Since(start) >= plan.time/(rounds+1) && r.calls.Load()*rounds >= plan.calls*(round+1)
 		}); err != nil {
 			return err
 		}
@@ -111,22 +127,46 @@ func (r *run) load(ctx context.Context, plan plan) error {
 	return nil
 }
 
-// round makes calls and faults until done, and meets at least one fault.
-func (r *run) round(ctx context.Context, betweenFaults time.Duration, done func() bool) error {
+// waitForLeases returns once no steady call is running, since the next round's kills
+// would rightly leave one in doubt. A key that is left running shows in the audit.
+func (r *run) waitForLeases(ctx context.Context) error {
+	l, err := openLedger(ctx, r.target.name, r.dsn)
+	if err != nil {
+		return err
+	}
+	for running := true; running && pause(ctx, slowWork); {
+		running = false
+		for record, err := range l.store.Scan(ctx, idem.Filter{Unanswered: true}) {
+			if err != nil {
+				return errors.Join(err, l.close())
+			}
+			running = running || record.State == idem.StateRunning
+		}
+	}
+	return l.close()
+}
+
+// round makes calls and faults until done, and meets at least one fault. One call in
+// ten goes to a lease method, or all do if the store has no transactions.
+func (r *run) round(ctx context.Context, betweenFaults time.Duration, faults []fault, leased []*method, done func() bool) error {
 	defer r.network.Wait()
 	group, ctx := errgroup.WithContext(ctx)
 	var over atomic.Bool
 	for range clients {
 		group.Go(func() (err error) {
 			for err == nil && !over.Load() {
-				err = r.call(ctx)
+				m := inTx
+				if !r.target.hasTransactions() || rand.IntN(10) == 0 {
+					m = leased[rand.IntN(len(leased))]
+				}
+				err = r.call(ctx, r.client, m)
 			}
 			return err
 		})
 	}
 	group.Go(func() error {
 		defer over.Store(true)
-		faults, reported := r.faults(), time.Now()
+		reported := time.Now()
 		for pause(ctx, time.Duration(2*rand.Float64()*float64(betweenFaults))) {
 			f := faults[r.nextFault%len(faults)]
 			r.nextFault++
@@ -144,13 +184,12 @@ func (r *run) round(ctx context.Context, betweenFaults time.Duration, done func(
 	return group.Wait()
 }
 
-func (r *run) call(ctx context.Context) error {
-	m := inTx
-	if r.target.engine == testdb.Redis || rand.IntN(10) == 0 {
-		m = []*method{noRerun, stepped}[rand.IntN(2)]
-	}
+func (r *run) call(ctx context.Context, client *idem.Client, m *method) error {
 	c := call{Number: r.calls.Add(1), Method: m.Name}
-	run, err := m.Call(ctx, r.client, c.Number)
+	run, err := m.Call(ctx, client, c.Number)
+	if errors.Is(err, idem.ErrUnavailable) && idem.ProblemOf(err).RetryAfter > 0 {
+		r.turnedAway.Add(1)
+	}
 	c.Key = idem.KeyOf(err)
 	if c.learn(run, err); c.Outcome == idem.Unknown {
 		r.unknown.Add(1)
@@ -178,7 +217,10 @@ func (r *run) settleAndAudit(ctx context.Context) (result, error) {
 	if err != nil {
 		return result{}, err
 	}
-	var entries []entry
+	entries, err := readPayments(r.payments)
+	if err != nil {
+		return result{}, errors.Join(err, l.close())
+	}
 	balances, err := l.read(ctx, func(e entry) { entries = append(entries, e) })
 	if err := errors.Join(err, l.close()); err != nil {
 		return result{}, err
@@ -188,8 +230,8 @@ func (r *run) settleAndAudit(ctx context.Context) (result, error) {
 	for _, name := range slices.Sorted(maps.Keys(r.inflicted)) {
 		faults += fmt.Sprintf("%s %d, ", name, r.inflicted[name])
 	}
-	r.printf("faults: %srequest dropped %d, reply dropped %d, duplicated %d, delayed %d, reordered %d; they left %d calls unknown", faults,
-		counts.DroppedRequests, counts.DroppedReplies, counts.Duplicated, counts.Delayed, counts.Reordered, r.unknown.Load())
+	r.printf("faults: %srequest dropped %d, reply dropped %d, duplicated %d, delayed %d, reordered %d; they left %d calls unknown, %d of them turned away", faults,
+		counts.DroppedRequests, counts.DroppedReplies, counts.Duplicated, counts.Delayed, counts.Reordered, r.unknown.Load(), r.turnedAway.Load())
 	result := audit(calls, entries, balances)
 	r.printf("%s", result)
 	return result, result.err()
@@ -200,7 +242,7 @@ func (r *run) resolveUnknown(ctx context.Context, calls []call) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
 	defer cancel()
 	patient := idem.NewClient(&r.cluster, idem.WithBudget(nil), idem.WithRetry(retry.Policy{Attempts: 100}))
-	methods := map[string]*method{inTx.Name: inTx, noRerun.Name: noRerun, stepped.Name: stepped}
+	methods := map[string]*method{inTx.Name: inTx, noRerun.Name: noRerun, stepped.Name: stepped, slowInTx.Name: slowInTx, steady.Name: steady}
 	var group errgroup.Group
 	group.SetLimit(clients)
 	for i := range calls {

@@ -23,8 +23,9 @@ import (
 
 // With these set, this program is one of its own servers.
 const (
-	storeVariable = "IDEMGEN_SOAK_STORE"
-	dsnVariable   = "IDEMGEN_SOAK_DSN"
+	storeVariable    = "IDEMGEN_SOAK_STORE"
+	dsnVariable      = "IDEMGEN_SOAK_DSN"
+	paymentsVariable = "IDEMGEN_SOAK_PAYMENTS"
 )
 
 // serveIfAsked does not return in a server.
@@ -81,7 +82,7 @@ func (c *cluster) spawn() (*server, error) {
 		return nil, err
 	}
 	s := &server{cmd: exec.Command(program)}
-	s.cmd.Env = append(os.Environ(), storeVariable+"="+c.target.name, dsnVariable+"="+c.proxiedDSN)
+	s.cmd.Env = append(os.Environ(), storeVariable+"="+c.target.name, dsnVariable+"="+c.proxiedDSN, paymentsVariable+"="+c.payments)
 	s.cmd.Stderr = c.log
 	// In a group of its own, a stopped server is woken and hung up on if this process dies.
 	s.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}

@@ -30,10 +30,11 @@ func TestTheAuditCanFail(t *testing.T) {
 		second  call
 		entries []entry
 	}{
-		"1 duplicates":    {call{Outcome: idem.Failed}, []entry{{call: 1, run: 8}}},
-		"1 lost calls":    {call{Number: 2, Outcome: idem.Succeeded, Run: 9}, []entry{{call: 2, run: 8}}},
-		"1 false Faileds": {call{Number: 2, Outcome: idem.Failed}, []entry{{call: 2}}},
-		"1 stuck keys":    {call{Number: 2, Method: stepped.Name}, nil},
+		"1 duplicates":             {call{Outcome: idem.Failed}, []entry{{call: 1, run: 8}}},
+		"1 lost calls":             {call{Number: 2, Outcome: idem.Succeeded, Run: 9}, []entry{{call: 2, run: 8}}},
+		"1 false Faileds":          {call{Number: 2, Outcome: idem.Failed}, []entry{{call: 2}}},
+		"1 stuck keys":             {call{Number: 2, Method: stepped.Name}, nil},
+		"0 false Faileds, 1 stuck": {call{Number: 2, Method: steady.Name, Final: true}, nil},
 		"in doubt; 0 duplicates, 0 lost calls, 0 false Faileds, 1": {call{Number: 2, Method: inTx.Name, Final: true}, nil},
 		"differ from the entries by -3":                            {call{Number: 2, Method: noRerun.Name, Final: true}, []entry{{call: 2, amount: 3}}},
 	} {

@@ -23,7 +23,7 @@ import (
 func openLedger(ctx context.Context, store, dsn string) (*ledger, error) {
 	switch store {
 	case "sqlite":
-		s, err := sqlitestore.Open(ctx, dsn)
+		s, err := sqlitestore.Open(ctx, dsn, sqlstore.WithTimeout(storeTimeout))
 		if err != nil {
 			return nil, err
 		}
@@ -45,7 +45,7 @@ func openSQL(ctx context.Context, driver, dsn string, dialect sqlstore.Dialect) 
 	}
 	var store *sqlstore.Store
 	if err = sqlstore.Migrate(ctx, db, dialect); err == nil {
-		store, err = sqlstore.New(ctx, db, dialect)
+		store, err = sqlstore.New(ctx, db, dialect, sqlstore.WithTimeout(storeTimeout))
 	}
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
@@ -115,7 +115,7 @@ func openPgx(ctx context.Context, dsn string) (*ledger, error) {
 	}
 	var store *pgxstore.Store
 	if err = pgxstore.Migrate(ctx, pool); err == nil {
-		store, err = pgxstore.New(ctx, pool)
+		store, err = pgxstore.New(ctx, pool, pgxstore.WithTimeout(storeTimeout))
 	}
 	if err != nil {
 		pool.Close()
@@ -143,7 +143,7 @@ func openRedis(dsn string) (*ledger, error) {
 	}
 	options.PoolSize = poolSize
 	client := redis.NewClient(options)
-	l := &ledger{store: redisstore.New(client), close: client.Close}
+	l := &ledger{store: redisstore.New(client, redisstore.WithTimeout(storeTimeout)), close: client.Close}
 	l.add = func(ctx context.Context, e entry) error {
 		// One field per run, so that the driver's own resend adds no second entry.
 		return client.HSetNX(ctx, "entries", cmp.Or(e.step.String, fmt.Sprint(e.run)), fmt.Sprint(e.call, e.run)).Err()

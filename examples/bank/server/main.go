@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"log"
 	"net"
@@ -56,6 +57,9 @@ func serve(ctx context.Context, listener net.Listener, path string) error {
 	case err := <-failed:
 		return err
 	case <-ctx.Done():
-		return server.Shutdown(context.Background())
 	}
+	// Shutdown waits for connections, and Drain for handlers whose callers have left.
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	return errors.Join(server.Shutdown(ctx), service.IdemServer().Drain(ctx))
 }
