@@ -31,6 +31,7 @@ var sections = []struct {
 	{"sql-mariadb", measureSQLMariaDB},
 	{"sql-sqlite", measureSQLite},
 	{"redis", measureRedis},
+	{"overload", measureOverload},
 	{"http", measureHTTP},
 	{"wrapper", measureWrapper},
 	{"payload", measurePayload},

@@ -38,7 +38,7 @@ func TestTheRoute(t *testing.T) {
 		{true, "alice", "", 250, 201, false, `{"id":3,"balance":9250}`},
 		{true, "alice", "k1", 250, 201, true, `{"id":1,"balance":9750}`},
 	} {
-		routes, err := newRoutes(t.Context(), store, c.keyless)
+		service, err := newService(t.Context(), store, c.keyless)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -47,7 +47,7 @@ func TestTheRoute(t *testing.T) {
 		if c.key != "" {
 			request.Header.Set(idemhttp.HeaderKey, c.key)
 		}
-		routes.ServeHTTP(got, request)
+		newRoutes(service).ServeHTTP(got, request)
 		if replayed := got.Header().Get(idemhttp.HeaderReplayed) == "true"; got.Code != c.status || replayed != c.replayed || !strings.Contains(got.Body.String(), c.body) {
 			t.Errorf("request %d: got %d, replayed %t, %s; want %+v", i, got.Code, replayed, got.Body, c)
 		}

@@ -3,6 +3,7 @@
 package clustertest
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"time"
@@ -23,9 +24,10 @@ const (
 
 // A target says which store to open, and where. It travels to an application as JSON.
 type target struct {
-	Store  string // a key of openers
-	DSN    string
-	Prefix string // for Redis
+	Store   string // a key of openers
+	DSN     string
+	Prefix  string        // for Redis
+	Timeout time.Duration // of a SQL store; patience if zero
 }
 
 // A backend is an open, migrated store.
@@ -56,7 +58,7 @@ func sqlOpener(driver string, dialect sqlstore.Dialect) func(context.Context, ta
 		if err := sqlstore.Migrate(ctx, db, dialect, sqlstore.WithTimeout(patience)); err != nil {
 			return backend{}, err
 		}
-		store, err := sqlstore.New(ctx, db, dialect, sqlstore.WithPurgeInterval(0), sqlstore.WithTimeout(patience))
+		store, err := sqlstore.New(ctx, db, dialect, sqlstore.WithPurgeInterval(0), sqlstore.WithTimeout(cmp.Or(t.Timeout, patience)))
 		if err != nil {
 			return backend{}, err
 		}
@@ -81,7 +83,7 @@ func openPgx(ctx context.Context, t target) (backend, error) {
 	if err := pgxstore.Migrate(ctx, pool, pgxstore.WithTimeout(patience)); err != nil {
 		return backend{}, err
 	}
-	store, err := pgxstore.New(ctx, pool, pgxstore.WithPurgeInterval(0), pgxstore.WithTimeout(patience))
+	store, err := pgxstore.New(ctx, pool, pgxstore.WithPurgeInterval(0), pgxstore.WithTimeout(cmp.Or(t.Timeout, patience)))
 	if err != nil {
 		return backend{}, err
 	}

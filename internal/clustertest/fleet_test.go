@@ -63,10 +63,15 @@ func startFleet(t *testing.T, ledgers []*sql.DB, targets ...target) *fleet {
 	return f
 }
 
-// exercise runs the whole scenario. Every key goes to all applications at once:
-// in calm, then against Resolve, and then while victim is killed. It returns how
-// many keys that were sent well after the kill got no answer until the restart.
+// exercise is exerciseThrough the kill and restart of a server.
 func (f *fleet) exercise(victim *testdb.Server) (unserved int) {
+	return f.exerciseThrough(victim.Kill, func() { testdb.Check(f.t, victim.Restart(f.t.Context())) })
+}
+
+// exerciseThrough runs the whole scenario. Every key goes to all applications at once:
+// in calm, then against Resolve, and then through a fault. It returns how many keys
+// that were sent well after the fault got no answer until the repair.
+func (f *fleet) exerciseThrough(fault, repair func()) (unserved int) {
 	calm := f.phase(f.send, nil)
 	if unknown := count(calm, func(c *call) bool { return c.unknowns > 0 }); unknown > 0 {
 		f.t.Errorf("with nothing broken, %d calls met an error", unknown)
@@ -83,18 +88,18 @@ func (f *fleet) exercise(victim *testdb.Server) (unserved int) {
 		f.t.Errorf("Resolve won %d of %d races, so only one order was tested", aborted, len(raced))
 	}
 
-	stormy := f.phase(f.send, victim.Kill)
+	stormy := f.phase(f.send, fault)
 	hit := count(stormy, func(c *call) bool { return c.unknowns > 0 })
 	if hit == 0 {
-		f.t.Error("no call noticed the kill")
+		f.t.Error("no call noticed the fault")
 	}
 	unserved = count(stormy[keysPerPhase/2:], func(c *call) bool { return len(c.answers) == 0 })
-	testdb.Check(f.t, victim.Restart(f.t.Context()))
+	repair()
 
 	f.forEach(f.calls, f.sendUntilAnswered)
 	reruns := f.audit()
-	f.t.Logf("%d keys, each sent to %d applications at once; Resolve won %d of %d races; %d keys met the kill; "+
-		"%d of the last %d waited for the restart; %d leases ran again; %d transactions ran again",
+	f.t.Logf("%d keys, each sent to %d applications at once; Resolve won %d of %d races; %d keys met the fault; "+
+		"%d of the last %d waited for the repair; %d leases ran again; %d transactions ran again",
 		len(f.calls), len(f.clients), aborted, len(raced), hit, unserved, keysPerPhase/2, reruns[notify], reruns[deposit])
 	return unserved
 }
