@@ -78,10 +78,10 @@ func (c *serverCall) refusalFor(ctx context.Context, err error) *Problem {
 		return final.Problem
 	}
 	for cause := range ownCauses(err) {
-		switch cause { //nolint:errorlint // errors.Is would also match another service's answer.
-		case ErrBadRequest, ErrNoScope:
-			return ProblemOf(cause)
-		case ErrUnavailable:
+		switch own, ok := cause.(*Problem); { //nolint:errorlint // errors.As would also find another service's answer.
+		case ok && (own.Is(ErrBadRequest) || own.Is(ErrNoScope)):
+			return &Problem{Status: own.Status, Code: own.Code, Detail: own.Detail}
+		case ok && own.Is(ErrUnavailable):
 			return c.fail(ctx, ErrUnavailable, "idem: check failed", err).Problem
 		}
 	}
