@@ -265,9 +265,14 @@ func TestRedisFailoverKeepsOnlyWhatWasReplicated(t *testing.T) {
 	host, port, _ := net.SplitHostPort(linked.Addr)
 	replica := connectRedis(t, testdb.NewServer(t, testdb.Redis, testdb.Options{Settings: []string{"replicaof=" + host + " " + port}}).Admin())
 
-	before := newMailer(t, redisstore.New(connectRedis(t, primary)))
+	original := connectRedis(t, primary)
+	before := newMailer(t, redisstore.New(original))
 	before.wantRun("replicated", 1)
-	sqltest.Eventually(t, "replication", func() bool { return replica.DBSize(t.Context()).Val() == 1 })
+	sqltest.Eventually(t, "the answer to reach the replica", func() bool {
+		const key = "idem:replicated::Mail:Send"
+		copied, err := replica.Get(t.Context(), key).Result()
+		return err == nil && copied == original.Get(t.Context(), key).Val()
+	})
 	link.Silence()
 	before.wantRun("lost", 2)
 
