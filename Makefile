@@ -5,8 +5,12 @@ GOLANGCI_LINT := $(CURDIR)/.cache/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangc
 MODULES := . internal examples/integrations bench
 in_every_module = set -e; for module in $(MODULES); do (cd $$module && $(1)); done
 
-# make check runs go vet. Many tests mostly wait, so more run at once than there are cores.
-TEST := -vet=off -parallel 8 -timeout 30m
+# go vet is left to make check. Many tests mostly wait, so more run at once than there are cores.
+# Most of a first run is compiling, which is a fifth quicker with less garbage collection.
+TEST := -vet=off -parallel 8 -timeout 30m -toolexec 'env GOGC=400'
+
+# By default each program that has the race detector sleeps for a second before it exits.
+export GORACE ?= atexit_sleep_ms=0
 
 # Packages that the race detector would only slow down. None of them links a database driver or
 # gRPC, so those are compiled once. Every package that is not listed here runs with the detector.

@@ -87,6 +87,7 @@ func wantCommitsToWait(t *testing.T, f *sqltest.Fixture, countSessions string, g
 }
 
 func TestCommitsWaitForASynchronousStandby(t *testing.T) {
+	t.Parallel()
 	sqltest.Each(t, postgresKinds(), func(t *testing.T, kind sqltest.Kind) {
 		primary, standby := testdb.NewPostgresPair(t, true)
 		database, err := primary.CreateDatabase(t.Context())
@@ -112,6 +113,7 @@ func TestCommitsWaitForASemiSynchronousReplica(t *testing.T) {
 
 // Commits are never cancelled, so those to a host that has vanished must not keep the pool.
 func TestCommitsToAVanishedHostLeaveRoomForTheNext(t *testing.T) {
+	t.Parallel()
 	sqltest.Each(t, postgresKinds(), func(t *testing.T, kind sqltest.Kind) {
 		database := kind.NewDatabase(t)
 		f := kind.OpenOn(t, database, sqltest.Options{})
@@ -192,6 +194,7 @@ func demoteSessions(t *testing.T, f *sqltest.Fixture) {
 }
 
 func TestAFinishedAnswerIsRecordedAfterARestart(t *testing.T) {
+	t.Parallel()
 	ridesOut := func(t *testing.T, server *testdb.Server, store idem.Store) {
 		m := newMailer(t, store)
 		var restart errgroup.Group

@@ -53,6 +53,7 @@ func TestCommitOutlivesItsCaller(t *testing.T) {
 }
 
 func TestSilentDatabaseFailsEveryOperationAndThenRecovers(t *testing.T) {
+	t.Parallel()
 	sqltest.Each(t, sqltest.Servers(), func(t *testing.T, kind sqltest.Kind) {
 		const timeout = 3 * time.Second
 		f := kind.Open(t, sqltest.Options{Timeout: timeout})

@@ -11,6 +11,7 @@ import (
 // A trigger stands in for large replies: it makes each record take 10 ms to delete,
 // so that 500 of them can't be deleted within the store's timeout.
 func TestThePurgeGetsThroughRecordsThatAreSlowToDelete(t *testing.T) {
+	t.Parallel()
 	sqltest.Each(t, sqltest.Servers(), func(t *testing.T, kind sqltest.Kind) {
 		f := kind.Open(t, sqltest.Options{Timeout: 2 * shortTimeout})
 		const due = 500
