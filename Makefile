@@ -9,14 +9,18 @@ in_every_module = set -e; for module in $(MODULES); do (cd $$module && $(1)); do
 # Most of a first run is compiling, which is a fifth quicker with less garbage collection.
 TEST := -vet=off -parallel 8 -timeout 30m -toolexec 'env GOGC=400'
 
+# SQLite's translated C code keeps its data outside Go's heap, where the race detector sees
+# nothing. Instrumenting it would only make it several times slower.
+RACE := -race -gcflags=modernc.org/sqlite/lib=-race=false
+
 # By default each program that has the race detector sleeps for a second before it exits.
 export GORACE ?= atexit_sleep_ms=0
 
 # Packages that the race detector would only slow down. None of them links a database driver or
 # gRPC, so those are compiled once. Every package that is not listed here runs with the detector.
 SEQUENTIAL := ./cmd/... ./generator/... ./templates/...
-SEQUENTIAL_INTERNAL := ./apitest ./doctest ./goldentest ./simulation ./valuetest
-LONG_INTERNAL := ./fleettest ./installtest ./openapitest ./soak
+SEQUENTIAL_INTERNAL := ./apitest ./doctest ./goldentest ./simulation
+LONG_INTERNAL := ./fleettest ./installtest ./openapitest ./soak ./valuetest
 
 # $(call all_but,MODULE,PATTERNS) lists the other packages of a module.
 all_but = $(filter-out $(shell go list -C $(1) $(2)),$(shell go list -C $(1) ./...))
@@ -32,20 +36,20 @@ test:
 	go test $(TEST) $(SEQUENTIAL)
 	go test -C internal $(TEST) $(SEQUENTIAL_INTERNAL)
 	@echo go test -race: the other packages
-	@go test -race $(TEST) $(call all_but,.,$(SEQUENTIAL))
-	@$(WITH_SERVERS) go test -race $(TEST) $(call all_but,internal,$(SEQUENTIAL_INTERNAL) $(LONG_INTERNAL))
+	@go test $(RACE) $(TEST) $(call all_but,.,$(SEQUENTIAL))
+	@$(WITH_SERVERS) go test $(RACE) $(TEST) $(call all_but,internal,$(SEQUENTIAL_INTERNAL) $(LONG_INTERNAL))
 
 # The generator and the simulation do start goroutines, so they meet the race detector here.
 test-long: test-jsonv2
-	go test -race $(TEST) ./generator
-	go test -C internal -race $(TEST) ./simulation
+	go test $(RACE) $(TEST) ./generator
+	go test -C internal $(RACE) $(TEST) ./simulation
 	$(WITH_SERVERS) $(MAKE) --no-print-directory -C "$(CURDIR)" long-on-servers
 
 # examples/integrations requires the newest go-redis, so the Redis tests run there once more.
 long-on-servers:
-	go test -C internal -race $(TEST) $(LONG_INTERNAL)
-	go test -C examples/integrations -race $(TEST) ./...
-	go test -C examples/integrations -race $(TEST) -run Redis github.com/idemgen/idemgen/internal/storetests
+	go test -C internal $(RACE) $(TEST) $(LONG_INTERNAL)
+	go test -C examples/integrations $(RACE) $(TEST) ./...
+	go test -C examples/integrations $(RACE) $(TEST) -run Redis github.com/idemgen/idemgen/internal/storetests
 	go test -C bench $(TEST) ./...
 
 # Stored fingerprints and replies must not depend on which encoding/json a program is built with.
