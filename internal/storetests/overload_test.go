@@ -132,6 +132,9 @@ func TestCallersThatGiveUpCostNoConnections(t *testing.T) {
 		for range sessions.Range {
 			used++
 		}
+		if f.PGX { // A connection may be closed before any call has succeeded on it.
+			used = max(used, int(f.Pgx().Pool().Stat().NewConnsCount()))
+		}
 		if used == 0 || used > sqltest.PoolSize {
 			t.Errorf("a pool of %d used %d connections", sqltest.PoolSize, used)
 		}

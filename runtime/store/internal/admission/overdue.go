@@ -28,7 +28,7 @@ func (g *Gate) Await(ctx context.Context, setAside SetAside, statement func(cont
 	g.overdue.Add(1)
 	ended := setAside()
 	go func() {
-		<-done
+		_ = <-done // Whoever retries will learn from the record how it ended.
 		ended()
 		g.overdue.Add(-1)
 	}()
