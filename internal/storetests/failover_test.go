@@ -33,6 +33,8 @@ func wantCommitsToWait(t *testing.T, f *sqltest.Fixture, countSessions string, g
 	lease := leaseClaim("lease")
 	_, err := f.Insert(t.Context(), lease)
 	must(t, err)
+	_, err = f.Insert(t.Context(), abortClaim("replicated"))
+	must(t, err)
 	tx, ctx := f.Hold(sqltest.Claim("tx"))
 	must(t, f.Write(ctx, "tx"))
 	goAway()
@@ -70,6 +72,9 @@ func wantCommitsToWait(t *testing.T, f *sqltest.Fixture, countSessions string, g
 		if got := f.State(key); got != want {
 			t.Errorf("before any replica has it, key %q is %s; want %s", key, got, want)
 		}
+	}
+	if record, err := f.Insert(t.Context(), leaseClaim("replicated")); record.State != idem.StateAnswered {
+		t.Errorf("a replay found the record %s, %v", record.State, err)
 	}
 	if sessions := f.Number(countSessions); sessions > 3*sqltest.PoolSize {
 		t.Errorf("a pool of %d has %d sessions", sqltest.PoolSize, sessions)

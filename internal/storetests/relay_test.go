@@ -2,11 +2,15 @@ package storetests
 
 import (
 	"bytes"
+	"context"
 	"database/sql"
 	"database/sql/driver"
 	"fmt"
 	"runtime/pprof"
 	"testing"
+	"testing/synctest"
+
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/idemgen/idemgen/internal/sqltest"
 )
@@ -45,7 +49,9 @@ func TestAValuerIsCalledOnce(t *testing.T) {
 }
 
 // Each sql.DB has a goroutine, which inherits the labels of the one that opens it.
+// The profile has one group for each stack and set of labels.
 func TestTransactionsThatQueryShareOneRelay(t *testing.T) {
+	pprof.SetGoroutineLabels(pprof.WithLabels(t.Context(), pprof.Labels("relay", "set-up")))
 	f := sqltest.Postgres.Open(t, sqltest.Options{})
 	for i := range sqltest.PoolSize {
 		_, ctx := f.Hold(sqltest.Claim(fmt.Sprint(i)))
@@ -62,6 +68,53 @@ func TestTransactionsThatQueryShareOneRelay(t *testing.T) {
 		}
 	}
 	if opened != 1 {
-		t.Errorf("%d transactions opened %d pools; want 1", sqltest.PoolSize, opened)
+		t.Errorf("pools were opened at %d points; want only at set-up", opened)
 	}
+}
+
+// cents has one form for pgx, and another for other drivers.
+type cents int64
+
+func (c cents) Value() (driver.Value, error) { return fmt.Sprint(int64(c), " cents"), nil }
+func (c cents) Int64Value() (pgtype.Int8, error) {
+	return pgtype.Int8{Int64: int64(c), Valid: true}, nil
+}
+
+func TestPgxKeepsItsOwnEncodings(t *testing.T) {
+	f := sqltest.Postgres.Open(t, sqltest.Options{})
+	_, ctx := f.Hold(sqltest.Claim("k"))
+	must(t, f.Exec(ctx, "SELECT $1::bigint", cents(3)))
+	var got int
+	if err := f.SQL().DB(ctx).QueryRowContext(ctx, "SELECT $1::bigint", cents(3)).Scan(&got); got != 3 {
+		t.Errorf("got %d, %v", got, err)
+	}
+}
+
+func TestAPreparedStatementBesideOpenRowsFailsWithoutWaiting(t *testing.T) {
+	onEach(t, sqltest.MySQL(sqltest.Postgres), func(t *testing.T, f *sqltest.Fixture) {
+		_, ctx := f.Hold(sqltest.Claim("k"))
+		ctx, cancel := context.WithTimeout(ctx, sqltest.Patience)
+		defer cancel()
+		list, err := f.SQL().DB(ctx).PrepareContext(ctx, "SELECT id FROM accounts")
+		must(t, err)
+		update, err := f.SQL().DB(ctx).PrepareContext(ctx, "UPDATE accounts SET balance = 1")
+		must(t, err)
+		rows, err := list.QueryContext(ctx)
+		must(t, err)
+		defer rows.Close()
+		if _, err := update.ExecContext(ctx); err == nil || ctx.Err() != nil {
+			t.Errorf("the statement gave %v, and its context %v; want an error before that ends", err, ctx.Err())
+		}
+	})
+}
+
+// A goroutine that started in the bubble and outlived it would make the test panic.
+func TestAStoreOutlivesASynctestBubble(t *testing.T) {
+	f := sqltest.SQLite.Open(t, sqltest.Options{})
+	synctest.Test(t, func(t *testing.T) {
+		tx, _, err := f.Begin(t.Context(), sqltest.Claim("k"))
+		must(t, err)
+		must(t, f.Read(tx.Context(t.Context()), "SELECT 1", new(int)))
+		must(t, tx.Commit(t.Context(), sqltest.Reply))
+	})
 }

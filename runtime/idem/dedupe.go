@@ -123,7 +123,7 @@ func (c *serverCall) answerDuplicate(ctx context.Context, existing Record) Respo
 		}
 		return refuse(ErrKeyReused)
 	}
-	if existing.State == StateLapsed && !c.mayTakeOver() {
+	if existing.State == StateLapsed && !c.mayRunAfter(existing) {
 		return c.seal(ctx, existing)
 	}
 	return c.replay(ctx, existing)

@@ -34,7 +34,7 @@ func (c *serverCall) serveLeased(ctx context.Context) Response {
 	}
 	if err != nil {
 		if !turnedAway(err) {
-			c.release(ctx, ranBefore)
+			c.release(ctx, ranBefore, err)
 		}
 		return c.storeFailed(ctx, err)
 	}
@@ -52,13 +52,18 @@ func (c *serverCall) serveLeased(ctx context.Context) Response {
 	return c.recordLeased(ctx, answer)
 }
 
-func (c *serverCall) mayTakeOver() bool {
+func (c *serverCall) mayRerun() bool {
 	return c.method.dedupe.Mode == ModeLease && !c.method.dedupe.NoRerun
+}
+
+// mayRunAfter reports whether the method may run under a record whose lease has lapsed.
+func (c *serverCall) mayRunAfter(lapsed Record) bool {
+	return c.mayRerun() || c.method.dedupe.Mode == ModeLease && neverStarted(lapsed)
 }
 
 func (c *serverCall) canTakeOver(record Record) bool {
 	return record.State == StateLapsed && record.Token != c.claim.Token &&
-		(c.mayTakeOver() || neverStarted(record)) && bytes.Equal(record.Fingerprint, c.claim.Fingerprint)
+		c.mayRunAfter(record) && bytes.Equal(record.Fingerprint, c.claim.Fingerprint)
 }
 
 // runLeased runs the handler under a lease that was asked for at the given time.

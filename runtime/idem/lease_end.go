@@ -51,7 +51,7 @@ func (c *serverCall) giveUpLease(ctx context.Context, cause error) Response {
 	response := c.fail(ctx, ErrInternal, "idem: handler failed", cause)
 	// The token changes, or a late renewal would take the lease back.
 	update := c.lastUpdate(StateLapsed, reply.NewToken(), nil)
-	if !c.mayTakeOver() || errors.Is(cause, errUnrecordable) {
+	if !c.mayRerun() || errors.Is(cause, errUnrecordable) {
 		update = c.lastUpdate(StateIndeterminate, c.claim.Token, nil)
 	}
 	record, err := c.endLease(ctx, update)
@@ -65,14 +65,17 @@ func (c *serverCall) giveUpLease(ctx context.Context, cause error) Response {
 
 // release gives back a claim that the store may have written, though the handler
 // did not start. Left to lapse, it would count as a run that did not finish.
-func (c *serverCall) release(ctx context.Context, ranBefore bool) {
+func (c *serverCall) release(ctx context.Context, ranBefore bool, cause error) {
 	update := c.lastUpdate(StateLapsed, unstartedToken, nil)
 	if ranBefore {
 		update.Token = reply.NewToken()
 	}
 	write := c.newLastWrite(update)
-	if _, err := write.retryFor(ctx, 0); err == nil {
-		return
+	// One try at once frees the key for the caller's retry. After a timeout it would only double the wait.
+	if !errors.Is(cause, context.DeadlineExceeded) {
+		if _, err := write.retryFor(ctx, 0); err == nil {
+			return
+		}
 	}
 	if c.lateReleases.Add(1) > maxLateReleases {
 		c.lateReleases.Add(-1)

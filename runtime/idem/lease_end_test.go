@@ -173,6 +173,26 @@ func (s *firstUpdateUnacknowledged) Update(ctx context.Context, update idem.Upda
 	return matched, err
 }
 
+// The takeover matches nothing, as when another attempt has just taken the record and given it back.
+func TestALostRaceDoesNotSealAnUnstartedClaim(t *testing.T) {
+	inBubble(t, "rerun=false", func(t *testing.T) {
+		p := newPayer(t, idem.Dedupe{NoRerun: true}, succeed)
+		p.loseClaim(t, "k", 0)
+		outrun := newServer(t, updatesNeverMatch{p.store}, p.Handler(nil), quiet)
+		_, err := p.Call(idem.ContextWithKey(t.Context(), "k"), outrun, charge{})
+		wantError(t, err, idem.ErrInProgress, idem.Unknown)
+	})
+}
+
+type updatesNeverMatch struct{ idem.Store }
+
+func (s updatesNeverMatch) Update(ctx context.Context, update idem.Update) (bool, error) {
+	if update.State == idem.StateRunning {
+		return false, nil
+	}
+	return s.Store.Update(ctx, update)
+}
+
 func TestAClaimThatWaitedLongerThanItsLeaseStillRuns(t *testing.T) {
 	inBubble(t, "rerun=false", func(t *testing.T) {
 		p := newPayer(t, idem.Dedupe{Lease: time.Second, NoRerun: true}, succeed)

@@ -40,7 +40,8 @@ func New(ctx context.Context, pool *pgxpool.Pool, opts ...Option) (*Store, error
 	if err := table.Verify(ctx); err != nil {
 		return nil, err
 	}
-	return &Store{pool, admission.Limit(table, engine.gate), purge.Start(table.PurgeBatch, config.Purge)}, nil
+	purger := purge.Start(admission.LimitPurge(table.PurgeBatch, engine.gate), config.Purge)
+	return &Store{pool, admission.Limit(table, engine.gate), purger}, nil
 }
 
 // Migrate creates the store's tables or brings them up to date. Any number of

@@ -104,7 +104,7 @@ func newInnoDB(db *sql.DB, config records.Config, settings mysqlSettings, dialec
 	statements := records.NewSQL(dialect, config.Table)
 	return innoDB{
 		pool: newPool(db, config, traits{
-			sql: statements, database: guard.MySQL{}, txOptions: withLevel, mostAtOnce: serverConnections,
+			sql: statements, database: guard.MySQL{}, txOptions: withLevel, onServer: true, mostAtOnce: serverConnections,
 			isConflict: func(err error) bool { return isMySQLError(err, mysqlDeadlock, mysqlRecordChanged) },
 		}),
 		heldSQL:        statements.Rename(`SELECT COUNT(*) FROM idem_records` + records.WhereID),

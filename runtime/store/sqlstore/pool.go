@@ -6,6 +6,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/idemgen/idemgen/runtime/idem"
 	"github.com/idemgen/idemgen/runtime/store/internal/admission"
@@ -32,6 +33,7 @@ type traits struct {
 
 	numbered   bool                                    // The driver takes $1, and not ?.
 	txOptions  func(sql.IsolationLevel) *sql.TxOptions // how to ask the driver for a level
+	onServer   bool                                    // The database's host can vanish, so a connection that is stuck must be replaced.
 	mostAtOnce int                                     // how many connections the store uses if the pool has no limit
 }
 
@@ -44,7 +46,7 @@ func withLevel(level sql.IsolationLevel) *sql.TxOptions { return &sql.TxOptions{
 func newPool(db *sql.DB, config records.Config, traits traits) *pool {
 	p := &pool{traits: traits, db: db, config: config, statements: statements{numbered: traits.numbered}}
 	p.gate = admission.NewGate(db, p.size, config.Timeout)
-	p.guard = guard.Config{Database: traits.database, IsConflict: traits.isConflict, Relay: new(guard.Relay), Timeout: config.Timeout}
+	p.guard = guard.Config{Database: traits.database, IsConflict: traits.isConflict, Relay: guard.NewRelay(traits.database), Timeout: config.Timeout}
 	return p
 }
 
@@ -52,20 +54,32 @@ func (p *pool) base() *pool { return p }
 
 // queue suits a server, which works for as many clients at once as the pool has connections.
 func (p *pool) queue(table *records.Table) (idem.TxStore, purge.Batch) {
-	return admission.Limit(table, p.gate), table.PurgeBatch
+	return admission.Limit(table, p.gate), admission.LimitPurge(table.PurgeBatch, p.gate)
 }
 
+// close does not wait long, because a statement can't be closed while an overdue write is using it.
 func (p *pool) close() error {
 	p.guard.Relay.Close()
-	return p.statements.close()
+	closed := make(chan error, 1)
+	go func() { closed <- p.statements.close() }()
+	select {
+	case err := <-closed:
+		return err
+	case <-time.After(p.config.Timeout):
+		return errors.New("sqlstore: closed with a write that the database has not answered")
+	}
 }
 
 // size is the pool's own limit, without what setAside has added to it.
 func (p *pool) size() int {
-	if limit := p.db.Stats().MaxOpenConnections; limit > 0 {
+	limit := p.db.Stats().MaxOpenConnections
+	switch {
+	case limit == 0:
+		return p.mostAtOnce
+	case p.onServer:
 		return limit - p.gate.Overdue()
 	}
-	return p.mostAtOnce
+	return limit
 }
 
 var resizing sync.Mutex
@@ -76,7 +90,7 @@ func (p *pool) setAside() (ended func()) {
 	resize := func(by int) {
 		resizing.Lock()
 		defer resizing.Unlock()
-		if limit := p.db.Stats().MaxOpenConnections; limit > 0 {
+		if limit := p.db.Stats().MaxOpenConnections; limit > 0 && p.onServer {
 			p.db.SetMaxOpenConns(max(limit+by, 1))
 		}
 	}
@@ -116,7 +130,9 @@ func (p *pool) Exec(ctx context.Context, query string, args ...any) (affected in
 	err = p.withConn(ctx, func(conn *sql.Conn) (err error) {
 		affected, err = admission.AwaitCount(ctx, p.gate, p.setAside, func(ctx context.Context) (int64, error) {
 			if p.statements.isPrepared(query) {
-				_ = conn.Close() // A prepared statement takes its connection from the pool, and will find this one there.
+				// A prepared statement can only take its connection from the pool. It finds
+				// this one there, unless the application's own queries are waiting for it.
+				_ = conn.Close()
 				return p.on(p.db).Exec(ctx, query, args...)
 			}
 			defer func() { _ = conn.Close() }()

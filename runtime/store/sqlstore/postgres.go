@@ -19,7 +19,7 @@ func newPostgres(db *sql.DB, config records.Config) engine {
 	pg := postgres.NewSQL(config.Table)
 	return &postgresEngine{newPool(db, config, traits{
 		sql: pg.SQL, database: guard.Postgres{}, isConflict: postgres.IsConflict,
-		numbered: true, txOptions: withLevel, mostAtOnce: serverConnections,
+		numbered: true, txOptions: withLevel, onServer: true, mostAtOnce: serverConnections,
 	}), pg}
 }
 

@@ -50,7 +50,7 @@ func (e *sqliteEngine) queue(table *records.Table) (idem.TxStore, purge.Batch) {
 		writer:  admission.NewGate(e.file, func() int { return 1 }, e.config.Timeout),
 		readers: admission.NewGate(e.db, func() int { return e.size() - 1 }, e.config.Timeout), // One is for the writer.
 	}
-	return q, q.purgeBatch
+	return q, admission.LimitPurge(table.PurgeBatch, q.writer)
 }
 
 func (q *sqliteQueue) Get(ctx context.Context, id idem.RecordID) (idem.Record, error) {
@@ -69,12 +69,6 @@ func (q *sqliteQueue) committed(ctx context.Context, id idem.RecordID) (idem.Rec
 
 func (q *sqliteQueue) Update(ctx context.Context, update idem.Update) (bool, error) {
 	return admission.Do(ctx, q.writer, admission.ClassOf(update), func(ctx context.Context) (bool, error) { return q.Table.Update(ctx, update) })
-}
-
-// purgeBatch goes ahead of new calls, or it would fall behind them under load. They
-// are not starved, since one of them gets the turn after each batch.
-func (q *sqliteQueue) purgeBatch(ctx context.Context, limit int) (int64, error) {
-	return admission.Do(ctx, q.writer, admission.Begun, func(ctx context.Context) (int64, error) { return q.PurgeBatch(ctx, limit) })
 }
 
 func (q *sqliteQueue) Insert(ctx context.Context, claim idem.Claim) (idem.Record, error) {

@@ -45,6 +45,7 @@ func New(ctx context.Context, db *sql.DB, dialect Dialect, opts ...Option) (*Sto
 	if err := pool.sql.Retry(ctx, engine.ready); err != nil {
 		return nil, errors.Join(err, pool.close())
 	}
+	pool.guard.Relay.Open()
 	queued, purgeBatch := engine.queue(table)
 	return &Store{pool, queued, purge.Start(purgeBatch, pool.config.Purge)}, nil
 }

@@ -3,8 +3,8 @@
 //
 // A pool serves its waiters in order and refuses nobody. Under overload each one
 // then gets its connection just as its time runs out, and a lease's renewal waits
-// behind all the new calls. So stores queue here instead, and never ask their pool
-// for more connections than it has.
+// behind all the new calls. So stores queue here instead, and their calls never
+// ask the pool for more connections than it has.
 package admission
 
 import (

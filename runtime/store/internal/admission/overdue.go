@@ -1,9 +1,6 @@
 package admission
 
-import (
-	"context"
-	"fmt"
-)
+import "context"
 
 // SetAside takes a connection out of its pool while a statement is still running on
 // it. The function that it returns is called when the statement ends.
@@ -18,22 +15,38 @@ type SetAside func() (ended func())
 // set aside. Otherwise connections to a host that has vanished would fill the pool,
 // and keep it from reaching the new primary.
 func (g *Gate) Await(ctx context.Context, setAside SetAside, statement func(context.Context) error) error {
-	done := make(chan error, 1)
-	go func() { done <- statement(context.WithoutCancel(ctx)) }()
+	var err error
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		err = statement(context.WithoutCancel(ctx))
+	}()
 	select {
-	case err := <-done:
+	case <-ended:
 		return err
 	case <-ctx.Done():
 	}
 	g.overdue.Add(1)
-	ended := setAside()
+	afterwards := setAside()
 	go func() {
-		_ = <-done // Whoever retries will learn from the record how it ended.
-		ended()
+		<-ended
+		afterwards()
 		g.overdue.Add(-1)
 	}()
-	return fmt.Errorf("the database has not answered a write, which may still commit: %w", ctx.Err())
+	return &OverdueError{ended, ctx.Err()}
 }
+
+// An OverdueError is how [Gate.Await] fails when it stops waiting.
+type OverdueError struct {
+	Ended <-chan struct{} // It is closed when the statement ends.
+	cause error
+}
+
+func (e *OverdueError) Error() string {
+	return "the database has not answered in time, and the statement may still take effect: " + e.cause.Error()
+}
+
+func (e *OverdueError) Unwrap() error { return e.cause }
 
 // AwaitCount is [Gate.Await] for a statement that counts the rows that it affects.
 func AwaitCount(ctx context.Context, g *Gate, setAside SetAside, statement func(context.Context) (int64, error)) (int64, error) {

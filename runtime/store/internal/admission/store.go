@@ -5,11 +5,21 @@ import (
 	"sync"
 
 	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/store/internal/purge"
 )
 
 // Limit returns a store whose operations pass the gate first. Scan does not, so
 // that an operator can still look at a store that is overloaded.
 func Limit(store idem.TxStore, gate *Gate) idem.TxStore { return limited{store, gate} }
+
+// LimitPurge returns a batch that passes the gate ahead of new calls, or the purge
+// would fall behind under load. They are not starved, since it takes only one slot,
+// and gives that up after each batch.
+func LimitPurge(batch purge.Batch, gate *Gate) purge.Batch {
+	return func(ctx context.Context, limit int) (int64, error) {
+		return Do(ctx, gate, Begun, func(ctx context.Context) (int64, error) { return batch(ctx, limit) })
+	}
+}
 
 type limited struct {
 	idem.TxStore
@@ -33,7 +43,7 @@ func (s limited) Insert(ctx context.Context, claim idem.Claim) (idem.Record, err
 func (s limited) Update(ctx context.Context, update idem.Update) (bool, error) {
 	return Do(ctx, s.gate, ClassOf(update), func(ctx context.Context) (bool, error) {
 		matched, err := s.TxStore.Update(ctx, update)
-		if err == nil {
+		if matched || err == nil && ClassOf(update) == Begun { // A takeover that fails leaves the lease with its holder.
 			s.gate.noteLease(update.IfToken, 0)
 		}
 		if matched && update.State == idem.StateRunning {

@@ -19,18 +19,20 @@ type Table struct {
 	engine  Engine
 	timeout time.Duration
 
+	late          lateWrites
 	lastReconnect atomic.Int64 // in Unix nanoseconds
 }
 
 // NewTable returns a table. It does not touch the database.
 func NewTable(sql *SQL, engine Engine, timeout time.Duration) *Table {
-	return &Table{sql: sql, engine: engine, timeout: timeout}
+	return &Table{sql: sql, engine: engine, timeout: timeout, late: lateWrites{counts: map[idem.RecordID]int{}}}
 }
 
 // Insert implements [idem.Store].
 func (t *Table) Insert(ctx context.Context, claim idem.Claim) (idem.Record, error) {
 	return t.claim(ctx, claim, func(ctx context.Context) (idem.Record, error) {
-		if inserted, err := t.engine.Insert(ctx, claim); err != nil || !inserted {
+		inserted, err := t.engine.Insert(ctx, claim)
+		if t.late.note(claim.ID, err); err != nil || !inserted {
 			return idem.Record{}, err
 		}
 		return written(claim), nil
@@ -58,15 +60,26 @@ func (t *Table) claim(ctx context.Context, claim idem.Claim, insert func(context
 	}
 	first, last := Window(claim)
 	err = t.attempt(ctx, func(ctx context.Context) error {
-		record, err = insert(ctx)
-		if err != nil && !t.sql.LostRace(err) {
-			return err
+		// An insert would only wait behind an overdue write of the same record.
+		if late := t.late.count(claim.ID); late > 0 {
+			if record, err = t.get(ctx, claim.ID); err != nil || record.State != idem.StateAbsent {
+				return err
+			}
+			if late >= maxLateWrites {
+				return errLateWrite
+			}
 		}
-		if err == nil && record.State != idem.StateAbsent {
-			return nil
+		var failure error
+		record, failure = insert(ctx)
+		turnedAway := errors.Is(failure, idem.ErrUnavailable) // Even so, a duplicate can be answered.
+		if failure == nil && record.State != idem.StateAbsent || failure != nil && !turnedAway && !t.sql.LostRace(failure) {
+			return failure
 		}
 		if record, err = t.get(ctx, claim.ID); err != nil {
 			return err
+		}
+		if turnedAway && record.State == idem.StateAbsent {
+			return failure
 		}
 		if now := record.Now.UnixMicro(); record.State == idem.StateAbsent && first <= now && now <= last {
 			return errRaced // What was in the way has been purged or rolled back.
@@ -113,13 +126,42 @@ func (t *Table) Update(ctx context.Context, update idem.Update) (bool, error) {
 	if update.IfState < idem.StateAbsent || update.IfState > idem.StateAnswered {
 		return false, nil
 	}
-	args := append(WriteArgs(update.Write), update.IfToken)
-	var affected int64
+	var matched bool
 	err := t.attempt(ctx, func(ctx context.Context) (err error) {
-		affected, err = t.engine.Exec(ctx, t.sql.updateIf[update.IfState], args...)
+		if late := t.late.count(update.ID); late > 0 {
+			matched, err = t.updateAfterLateWrites(ctx, update, late)
+		} else {
+			matched, err = t.update(ctx, update)
+		}
 		return err
 	})
-	return err == nil && affected == 1, err
+	return err == nil && matched, err
+}
+
+func (t *Table) update(ctx context.Context, update idem.Update) (bool, error) {
+	affected, err := t.engine.Exec(ctx, t.sql.updateIf[update.IfState], append(WriteArgs(update.Write), update.IfToken)...)
+	t.late.note(update.ID, err)
+	return affected == 1, err
+}
+
+// updateAfterLateWrites reads first. A read can be cancelled, so it safely finds out
+// whether the pool's next connection is as dead as the last may have been.
+func (t *Table) updateAfterLateWrites(ctx context.Context, update idem.Update, late int) (bool, error) {
+	record, err := t.committed(ctx, update.ID)
+	if err != nil {
+		return false, err
+	}
+	if record.Token == update.IfToken && (record.State != idem.StateAnswered || update.IfState == idem.StateAnswered) {
+		if late >= maxLateWrites {
+			return false, errLateWrite
+		}
+		return t.update(ctx, update)
+	}
+	if record.State == idem.StateAbsent || record.State == idem.StateLapsed {
+		// The late write may be a claim that has yet to land, so it is too early to say that nothing matches.
+		return false, errLateWrite
+	}
+	return false, nil
 }
 
 // PurgeBatch removes up to limit expired records. It reads committed, since

@@ -15,7 +15,7 @@ func (t *Tx) DB() DB { return DB{t} }
 
 // ExecContext is [sql.Tx.ExecContext] behind the guard.
 func (db DB) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
-	args, err := valuesOf(args)
+	args, err := valuesOf(db.t.Database, args)
 	if err != nil {
 		return nil, err
 	}

@@ -36,7 +36,7 @@ func (t *Tx) query(ctx context.Context, query string, statement func(context.Con
 	})
 	if err != nil {
 		cancel()
-		return nil, err
+		return nil, relayedError(err)
 	}
 	return r, nil
 }
@@ -83,7 +83,7 @@ func (r *relayRows) Close() error {
 	delete(r.t.openRows, r.rows)
 	err := r.rows.Close()
 	r.t.note(cmp.Or(err, r.rows.Err()))
-	return err
+	return relayedError(err)
 }
 
 func (r *relayRows) Columns() []string {
