@@ -96,7 +96,7 @@ func (c *Checker) checkPromoted(t types.Type, coding Coding, at place) {
 	for i := range s.NumFields() {
 		if i != index[0] && isUnsent(s, i) {
 			field := c.field(at, t, s.Field(i))
-			c.doubt(field, c.nameOf(t, at), loss, t, coding.suffix(), embedded.Name(), field.advise("add MarshalJSON and UnmarshalJSON"))
+			c.doubt(field, field.name, loss, t, coding.suffix(), embedded.Name(), field.advise("add MarshalJSON and UnmarshalJSON"))
 		}
 	}
 }

@@ -65,19 +65,19 @@ func (c *Checker) checkUnexported(t types.Type, s *types.Struct, hasMembers bool
 			c.refuse(at, "it is embedded and has only unexported fields, which JSON would lose; %s", at.advise(`give it a name and a marshaler, or leave it out with json:"-"`))
 		}
 	}
-	if CodingOf(t) != Plain || findMethod(t, "UnmarshalJSON").found() {
-		return // it has a warning already, for having only one of the two methods
-	}
 	for _, field := range unsent {
 		loss, advice := "it is unexported, so it is not sent and arrives as zero", `tag it json:"-" if the receiver does not need it`
-		if isError(t) {
+		switch {
+		case CodingOf(t) != Plain || findMethod(t, "UnmarshalJSON").found():
+			loss = "it is unexported, and JSON goes by the exported fields in one direction, so its value may not arrive"
+		case isError(t):
 			loss, advice = "it is unexported, so the caller's copy of the error does not get it", `see that Error works without it, and tag it json:"-"`
 		}
 		if canTravel(field.Type()) {
 			advice = "export it, or " + advice
 		}
 		fieldAt := c.field(at, t, field)
-		c.doubt(fieldAt, c.nameOf(t, at), "%s; %s", loss, fieldAt.advise(advice))
+		c.doubt(fieldAt, fieldAt.name, "%s; %s", loss, fieldAt.advise(advice))
 	}
 }
 
@@ -133,7 +133,7 @@ func mayMatter(s *types.Struct, i int) bool {
 
 // holdsData is false for locks, and for types that have only one value.
 func holdsData(t types.Type) bool {
-	if Is(t, "sync", "Mutex") || Is(t, "sync", "RWMutex") || Is(t, "sync", "Once") {
+	if isLock(t) {
 		return false
 	}
 	switch u := t.Underlying().(type) {
@@ -143,6 +143,14 @@ func holdsData(t types.Type) bool {
 		return slices.ContainsFunc(slices.Collect(u.Fields()), func(field *types.Var) bool { return holdsData(field.Type()) })
 	}
 	return true
+}
+
+// isLock is true for a pointer to a lock too.
+func isLock(t types.Type) bool {
+	if pointer, ok := t.Underlying().(*types.Pointer); ok {
+		t = pointer.Elem()
+	}
+	return Is(t, "sync", "Mutex") || Is(t, "sync", "RWMutex") || Is(t, "sync", "Once") || Is(t, "sync", "Locker")
 }
 
 func isProtobuf(s *types.Struct) bool {

@@ -59,9 +59,9 @@ func doubtRecording(s *Service, e *Error, modes map[string]bool) {
 	soundsTransient := e.Status == 408 || e.Status == 429 || e.Status >= 500
 	switch {
 	case recorded && soundsTransient:
-		advice := "leave it undeclared, so that the call is retried"
-		if !modes["lease"] {
-			advice += ", or set record to false"
+		advice := "leave it undeclared, so that the call is retried, or set record to false"
+		if modes["lease"] {
+			advice = "leave it undeclared, so that the call is retried or, where rerun is false, ends as indeterminate"
 		}
 		s.Doubtf(e.option("status", "").Pos, e.Name,
 			"status %d suggests a passing or uncertain failure, but %s is recorded: it is never retried, and tells the caller that the call had no effect; %s",

@@ -41,11 +41,11 @@ func (w *writer) describeProtocol() {
 			"key":   {Type: "string", MinLength: 1},
 			"since": {Type: "string", Format: "date-time", Description: "When the call was first sent. Resolve needs it for a key that carries no time."},
 		}},
-		problemSchema: {Type: "object", Description: "An error, as in RFC 9457.", Required: []string{"title", "status", "code", "outcome"}, Properties: map[string]schema{
+		problemSchema: {Type: "object", Description: "An error, as in RFC 9457.", Required: []string{"title", "status", "code"}, Properties: map[string]schema{
 			"title":    {Type: "string"},
 			"status":   {Type: "integer"},
 			"code":     {Type: "string"},
-			"outcome":  {Type: "string", Enum: []any{"failed", "unknown"}, Description: "`failed`: the call had no effect, and never will. `unknown`: it may have had one, or still may."},
+			"outcome":  {Type: "string", Enum: []any{"failed", "unknown"}, Description: "`failed`: the call had no effect, and never will. `unknown`: it may have had one, or still may. Older servers leave it out, which counts as `unknown`."},
 			"detail":   {Type: "string"},
 			"recorded": {Type: "boolean", Description: "The error comes from a record, so it is final."},
 			"in_doubt": {Type: "boolean", Description: "An earlier attempt did not finish, and may have had an effect."},

@@ -665,7 +665,7 @@ components:
     IdemProblem:
       description: An error, as in RFC 9457.
       type: object
-      required: [title, status, code, outcome]
+      required: [title, status, code]
       properties:
         code:
           type: string
@@ -682,7 +682,7 @@ components:
           description: An earlier attempt did not finish, and may have had an effect.
           type: boolean
         outcome:
-          description: '`failed`: the call had no effect, and never will. `unknown`: it may have had one, or still may.'
+          description: '`failed`: the call had no effect, and never will. `unknown`: it may have had one, or still may. Older servers leave it out, which counts as `unknown`.'
           type: string
           enum: [failed, unknown]
         recorded:

@@ -19,6 +19,7 @@ type (
 	Opt[T any] struct {
 		Set   bool
 		Value T
+		scale int
 	}
 	Payload  interface{ Kind() string }
 	Log      struct{ Data Payload }
@@ -82,6 +83,7 @@ type (
 		Meta    map[string]any
 		Version Version
 		mu      sync.Mutex
+		shared  *sync.RWMutex
 		cache   string `json:"-"`
 		_       [0]func()
 	}
