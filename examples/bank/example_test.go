@@ -109,10 +109,17 @@ func Example_check() {
 	defer remove()
 
 	checkLimit := idem.WithCheck(func(_ context.Context, in idem.Incoming) error {
-		if req, ok := in.Request.(bank.TransferRequest); ok && req.Amount > 500 {
+		switch in.Method {
+		case "Balance":
+			return nil
+		case "Transfer":
+			if req, ok := in.Request.(bank.TransferRequest); in.Op != idem.OpCall || ok && req.Amount <= 500 {
+				return nil
+			}
 			return idem.Fail("over_limit", in.Scope+" may send up to 500")
+		default:
+			return idem.Fail("not_allowed", "there is no rule for "+in.Method)
 		}
-		return nil
 	})
 	service, err := bank.NewBankServer(ledger, store, tenantOf, checkLimit)
 	if err != nil {

@@ -68,6 +68,22 @@ func TestCurlWaits(t *testing.T) {
 	}
 }
 
+func TestCurlLeavesNoEarlierReply(t *testing.T) {
+	t.Parallel()
+	needProgram(t, "sh")
+	script, err := filepath.Abs("call.sh")
+	if err != nil {
+		t.Fatal(err)
+	}
+	// The function stands for a curl that never connects, without its half minute of retries.
+	call := exec.CommandContext(t.Context(), "sh", "-c", `curl() { return 7; }; echo earlier > reply.json; . "$0"`, script)
+	call.Dir = t.TempDir()
+	err = call.Run()
+	if reply, readErr := os.ReadFile(filepath.Join(call.Dir, "reply.json")); call.ProcessState.ExitCode() != 7 || readErr == nil {
+		t.Errorf("the script ended with %v, and left %q", err, reply)
+	}
+}
+
 func TestFetchWaits(t *testing.T) {
 	t.Parallel()
 	needProgram(t, "node")

@@ -2,56 +2,90 @@ package idem
 
 import (
 	"context"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
 	"sync"
 )
 
-// AfterCommit runs work in a goroutine of its own once the transaction of the
-// [ModeTx] handler that ctx belongs to has committed a success. Unlike the handler,
-// work may make deduplicated calls. Its context has the request's values, no
-// deadline and no transaction. [Server.Drain] waits for it.
+// AfterCommit runs work in a goroutine of its own once the success of the handler
+// that ctx belongs to is recorded: by its transaction in [ModeTx], and after it has
+// returned in [ModeLease]. If that run of the handler fails, work never starts.
+// Work may make deduplicated calls. Its context has the request's values, no
+// deadline and no transaction. [Server.Drain] waits for it, and a panic is logged.
 //
-// work runs at most once, and is lost if the server dies or the commit is not
-// acknowledged. What must happen belongs in an outbox table. Where there is no
-// transaction, work starts at once.
+// work runs at most once, and is lost if the server dies or a transaction's commit is
+// not acknowledged. What must happen belongs in an outbox table. Outside a
+// deduplicated handler, work starts at once.
 func AfterCommit(ctx context.Context, work func(ctx context.Context)) {
-	if handler, ok := ctx.Value(handlerKey{}).(*handlerContext); ok && handler.tx != nil {
-		handler.tx.afterCommit(work)
-		return
+	switch handler, ok := ctx.Value(handlerKey{}).(*handlerContext); {
+	case !ok:
+		noCall := &serverCall{Server: new(Server)} // It logs to the default logger.
+		noCall.startWork(context.WithoutCancel(ctx), work)
+	case handler.queue == nil:
+		handler.call.startWork(context.WithoutCancel(ctx), work)
+	default:
+		handler.queue.add(work)
 	}
-	go work(context.WithoutCancel(ctx))
 }
 
-// A handlerTx is what a handler's context knows of the transaction of one run.
-type handlerTx struct {
+// startWork is how all the work of AfterCommit starts.
+func (c *serverCall) startWork(ctx context.Context, work func(context.Context)) {
+	id := c.claim.ID // The call may still be under way, and its claim may change.
+	c.inFlight.detach(func() {
+		defer func() {
+			if cause := recover(); cause != nil {
+				c.logAbout(ctx, id, slog.LevelError, "idem: AfterCommit work failed", fmt.Errorf("panic: %v\n%s", cause, debug.Stack()))
+			}
+		}()
+		work(ctx)
+	})
+}
+
+// answerRecorded starts the work that waited for the handler's success, if that is what was recorded.
+// It needs the request's context, without cancellation.
+func (c *serverCall) answerRecorded(ctx context.Context) {
+	if c.succeeded != nil {
+		committed := *c.succeeded
+		committed.Context = ctx
+		committed.queue.commit(&committed)
+	}
+}
+
+// A workQueue holds the work that waits for one run of a handler to be committed.
+type workQueue struct {
 	mu      sync.Mutex
 	waiting []func(context.Context)
 
 	// committed is nil until the commit, and then the context that work runs with.
-	committed context.Context
+	committed *handlerContext
 }
 
-func (t *handlerTx) afterCommit(work func(context.Context)) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.committed != nil {
-		go work(t.committed)
+func (q *workQueue) add(work func(context.Context)) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.committed != nil {
+		q.committed.call.startWork(q.committed, work)
 		return
 	}
-	t.waiting = append(t.waiting, work)
+	q.waiting = append(q.waiting, work)
 }
 
-// commit starts the work that has waited for it.
-func (t *handlerTx) commit(ctx context.Context, start func(work func())) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.committed = ctx
-	for _, work := range t.waiting {
-		start(func() { work(ctx) })
+func (q *workQueue) commit(ctx *handlerContext) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.committed = ctx
+	for _, work := range q.waiting {
+		ctx.call.startWork(ctx, work)
 	}
 }
 
-func (t *handlerTx) hasCommitted() bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.committed != nil
+// hasCommitted is false for a nil queue.
+func (q *workQueue) hasCommitted() bool {
+	if q == nil {
+		return false
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.committed != nil
 }

@@ -21,7 +21,9 @@ type Incoming struct {
 
 	// Request holds the decoded arguments, which the check must not modify. It is
 	// the method's one struct argument, or else a struct with a field for each
-	// argument. It is nil for a Lookup or a Resolve.
+	// argument. It is nil for a Lookup or a Resolve. An argument declared as *T
+	// comes as a *T, which may be nil. So choose by Method, and refuse a Request
+	// of another type than expected: to skip it would let it through unchecked.
 	Request any
 }
 
@@ -61,7 +63,7 @@ func (c *serverCall) check(ctx context.Context, op Op, request any) (refusal *Pr
 	}
 	for _, check := range c.checks {
 		// Like a read, a check runs again on every retry, and must not inherit the key.
-		if err := check(newHandlerContext(ctx, id, ModeNone), in); err != nil {
+		if err := check(c.newHandlerContext(ctx, ModeNone), in); err != nil {
 			return c.refusalFor(ctx, err)
 		}
 	}

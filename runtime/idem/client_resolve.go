@@ -8,9 +8,9 @@ import (
 )
 
 // WithResolve makes a client end its own doubt. When a call has used up its
-// attempts on an outage, the client resolves the key, so the call ends with its
-// recorded answer or with [ErrAborted], which is [Failed]. Resolving has as many
-// attempts again, within the same deadline and retry budget.
+// attempts on an outage, the client tries to resolve the key, so that the call
+// ends with its recorded answer or with [ErrAborted], which is [Failed]. Resolving
+// has as many attempts again, within the same deadline and retry budget.
 //
 // It applies only to a key that the call made itself, and never to a [ModeLease]
 // method that can be rerun. A call that is not resolved stays [Unknown], and

@@ -78,20 +78,23 @@ func ContextWithCallInfo(ctx context.Context, info *CallInfo) context.Context {
 // what was meant for the call that it serves.
 type handlerContext struct {
 	context.Context
-	id   RecordID
-	mode Mode
-	tx   *handlerTx // It is set if and only if mode is ModeTx.
+	call  *serverCall
+	id    RecordID
+	mode  Mode
+	queue *workQueue // It is nil outside a deduplicated handler.
 }
 
-func newHandlerContext(ctx context.Context, id RecordID, mode Mode) *handlerContext {
-	handler := &handlerContext{Context: ctx, id: id, mode: mode}
-	switch mode {
-	case ModeTx:
-		handler.tx = new(handlerTx)
-	case ModeNone:
-		// A read that a tx handler calls in process is still inside that transaction.
-		if outer, ok := ctx.Value(handlerKey{}).(*handlerContext); ok && outer.tx != nil && !outer.tx.hasCommitted() {
-			handler.mode, handler.tx = ModeTx, outer.tx
+func (c *serverCall) newHandlerContext(ctx context.Context, mode Mode) *handlerContext {
+	handler := &handlerContext{Context: ctx, call: c, id: c.claim.ID, mode: mode}
+	if mode != ModeNone {
+		handler.queue = new(workQueue)
+		return handler
+	}
+	// A read that a handler calls in process is part of that run, and inside its transaction.
+	if outer, ok := ctx.Value(handlerKey{}).(*handlerContext); ok && !outer.queue.hasCommitted() {
+		handler.queue = outer.queue
+		if outer.mode == ModeTx {
+			handler.mode = ModeTx
 		}
 	}
 	return handler
@@ -125,7 +128,7 @@ func keyInContext(ctx context.Context) (key string, named bool, refusal *Problem
 func checkNestedCall(ctx context.Context, named bool) *Problem {
 	handler, ok := ctx.Value(handlerKey{}).(*handlerContext)
 	switch {
-	case !ok, handler.mode == ModeTx && handler.tx.hasCommitted():
+	case !ok, handler.queue.hasCommitted():
 		return nil
 	case handler.mode == ModeTx:
 		return explain(ErrBadRequest, "the handler of %s.%s has mode=tx, and its rollback could not undo this call; "+

@@ -1,10 +1,10 @@
 package idem
 
 import (
-	"encoding/json"
 	"fmt"
 	"reflect"
 
+	"github.com/idemgen/idemgen/runtime/internal/jsoncodec"
 	"github.com/idemgen/idemgen/runtime/internal/reply"
 )
 
@@ -61,7 +61,7 @@ func DeclareType[E error](code string, status int) DeclaredError {
 			}
 			return nil
 		},
-		encode:  func(matched error) ([]byte, error) { return json.Marshal(new(matched.(E))) },
+		encode:  func(matched error) ([]byte, error) { return jsoncodec.Marshal(new(matched.(E))) },
 		restore: restore[E],
 	}
 }

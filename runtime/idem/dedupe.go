@@ -69,9 +69,7 @@ func (c *serverCall) serveInTx(ctx context.Context) Response {
 		refusal, refused := err.(*finalError) //nolint:errorlint // A refusal that is joined to a timeout is no answer.
 		switch {
 		case err == nil:
-			if !answer.Failed() {
-				c.lastTx.commit(&handlerContext{ctx, c.claim.ID, ModeTx, c.lastTx}, c.inFlight.detach)
-			}
+			c.answerRecorded(ctx)
 			return respond(answer)
 		case attempt < conflictReruns.Attempts && tx.Conflicted(err):
 			time.Sleep(conflictReruns.Delay(attempt, rand.Float64()))

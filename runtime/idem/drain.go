@@ -9,7 +9,8 @@ import (
 
 // Drain makes the server refuse new requests with [ErrUnavailable], for good, and
 // waits until the handlers that are running have returned and their answers are
-// recorded. It fails if ctx ends first. Call it before closing the store.
+// recorded, and for the work of [AfterCommit]. It fails if ctx ends first.
+// Call it before closing the store.
 //
 // Shutting down the HTTP or gRPC server is not enough. A handler goes on when its
 // caller leaves, and over HTTP/2 nothing else waits for it.
@@ -61,9 +62,12 @@ func (f *inFlight) end() {
 	}
 }
 
-// detach runs work in the background, on behalf of a request that is in flight.
+// detach runs work in the background, on behalf of a request.
 func (f *inFlight) detach(work func()) {
-	f.begin(true)
+	if !f.begin(true) {
+		go work() // Draining is over, so nobody is left to wait for it.
+		return
+	}
 	go func() {
 		defer f.end()
 		work()

@@ -1,6 +1,7 @@
 package idem
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/idemgen/idemgen/runtime/internal/fingerprint"
 	"github.com/idemgen/idemgen/runtime/internal/jsoncodec"
+	"github.com/idemgen/idemgen/runtime/internal/keyheader"
 	"github.com/idemgen/idemgen/runtime/internal/reply"
 )
 
@@ -48,7 +50,7 @@ func (h *typedHandler[Req, Res]) serveEncoded(ctx context.Context, call *serverC
 		return Response{Problem: explain(ErrBadRequest, "%v", err)}
 	}
 	if h.method.Key != nil {
-		call.claim.ID.Key, call.mergedKey = h.method.Key(req), ""
+		call.claim.ID.Key, call.keyHeader = h.method.Key(req), keyheader.Note{}
 		if problem := call.admitCall(ctx); problem != nil {
 			return Response{Problem: problem}
 		}
@@ -91,11 +93,20 @@ func (h *typedHandler[Req, Res]) serve(ctx context.Context, call *serverCall, re
 			return Response{Problem: problem}
 		}
 	}
+	if problem := call.followMergedText(ctx, OpCall); problem != nil {
+		return Response{Problem: problem}
+	}
 	codec := h.method.codec()
 	if h.declaration.dedupe.Mode != ModeNone {
 		var err error
 		if call.fingerprint, err = h.fingerprint(req); err != nil {
 			return Response{Problem: explain(ErrBadRequest, "the request can't be encoded: %v", err)}
+		}
+	}
+	given := call.fingerprint
+	if inProcess := decodeAgain == nil; inProcess {
+		if problem := h.fingerprintAsSent(ctx, call, req); problem != nil {
+			return Response{Problem: problem}
 		}
 	}
 	call.work = func(ctx context.Context, rerun bool) ([]byte, error) {
@@ -105,7 +116,7 @@ func (h *typedHandler[Req, Res]) serve(ctx context.Context, call *serverCall, re
 			if decodeAgain != nil {
 				req, err = decodeAgain()
 			}
-			if sum, _ := h.fingerprint(req); err != nil || sum != call.fingerprint {
+			if sum, _ := h.fingerprint(req); err != nil || sum != given {
 				return nil, errArgumentsChanged
 			}
 		}
@@ -126,6 +137,34 @@ func (h *typedHandler[Req, Res]) fingerprint(req Req) (fingerprint.Sum, error) {
 	return fingerprint.Of(func(dst []byte) ([]byte, error) { return h.method.codec().AppendCanonical(dst, req) })
 }
 
+// fingerprintAsSent gives a call in process the fingerprint that it would have over the
+// wire, where the JSON codec mends a few values. Older servers record the fingerprint of
+// the request as it was given, so a record that has that one still matches.
+func (h *typedHandler[Req, Res]) fingerprintAsSent(ctx context.Context, call *serverCall, req Req) *Problem {
+	if h.method.Codec != nil || h.declaration.dedupe.Mode == ModeNone {
+		return nil
+	}
+	mended, changed := jsoncodec.MendFingerprinted(req)
+	if !changed {
+		return nil
+	}
+	sent, err := h.fingerprint(mended)
+	if err != nil {
+		return explain(ErrBadRequest, "the request can't be encoded: %v", err)
+	}
+	if sent == call.fingerprint {
+		return nil
+	}
+	record, err := call.store.Get(ctx, call.claim.ID)
+	if err != nil {
+		return call.storeFailed(ctx, err).Problem
+	}
+	if !bytes.Equal(record.Fingerprint, call.fingerprint[:]) {
+		call.fingerprint = sent
+	}
+	return nil
+}
+
 // errUnrecordable means that the handler finished, but its answer is of no use.
 var errUnrecordable = errors.New("the answer can't be recorded")
 
@@ -138,10 +177,9 @@ func (c *serverCall) run(ctx context.Context, mode Mode) (answer reply.Reply, er
 		}
 	}()
 	rerun := c.executed
-	c.executed = true
+	c.executed, c.succeeded = true, nil
 	answer = reply.Reply{Kind: reply.Success, Codec: c.method.codec}
-	handlerCtx := newHandlerContext(ctx, c.claim.ID, mode)
-	c.lastTx = handlerCtx.tx
+	handlerCtx := c.newHandlerContext(ctx, mode)
 	answer.Body, err = c.work(handlerCtx, rerun)
 	if err != nil {
 		final, err := finalErrorOf(c.method.errors, err)
@@ -156,6 +194,9 @@ func (c *serverCall) run(ctx context.Context, mode Mode) (answer reply.Reply, er
 	}
 	if err := checkSize(answer, c.maxReplyBytes); err != nil {
 		return reply.Reply{}, err
+	}
+	if !answer.Failed() {
+		c.succeeded = handlerCtx
 	}
 	return answer, nil
 }

@@ -148,6 +148,8 @@ func (w *lastWrite) try(ctx context.Context) (Record, error) {
 		return Record{}, errClaimUncommitted // The update came too early to match the claim that it releases.
 	case w.update.State == StateAnswered && record.Token != w.update.Token:
 		w.call.log(ctx, slog.LevelError, "idem: the handler finished, but its answer is not recorded", errLeaseLost)
+	case w.update.State == StateAnswered && record.State == StateAnswered:
+		w.call.answerRecorded(ctx)
 	}
 	return record, nil
 }

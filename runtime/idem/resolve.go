@@ -15,6 +15,13 @@ func (c *serverCall) query(ctx context.Context, req Request) Response {
 	if problem := c.check(ctx, req.Op, nil); problem != nil {
 		return Response{Problem: problem}
 	}
+	if problem := c.followMergedText(ctx, req.Op); problem != nil {
+		return Response{Problem: problem}
+	}
+	return c.confirmFailure(ctx, req, c.answerQuery(ctx, req))
+}
+
+func (c *serverCall) answerQuery(ctx context.Context, req Request) Response {
 	if req.Op == OpLookup {
 		return c.lookup(ctx)
 	}
@@ -32,9 +39,15 @@ func (c *serverCall) lookup(ctx context.Context) Response {
 	return c.replay(ctx, record)
 }
 
+// aborting returns the claim with the answer that its call never ran.
+func aborting(claim Claim) Claim {
+	claim.State, claim.Reply = StateAnswered, reply.Reply{Kind: reply.Aborted}.Encode()
+	return claim
+}
+
 // resolve races the call for its key. If it wins, the call can never run.
 func (c *serverCall) resolve(ctx context.Context, since time.Time) Response {
-	c.claim.State, c.claim.Reply = StateAnswered, reply.Reply{Kind: reply.Aborted}.Encode()
+	c.claim = aborting(c.claim)
 
 	// "Aborted" is true only if no earlier record can have been purged.
 	ttl := c.method.dedupe.TTL

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/internal/fingerprint"
+	"github.com/idemgen/idemgen/runtime/internal/keyheader"
 	"github.com/idemgen/idemgen/runtime/internal/setup"
 )
 
@@ -101,13 +102,6 @@ func (s *Server) validate(d *declaration) error {
 // IdemServer returns s.
 func (s *Server) IdemServer() *Server { return s }
 
-// NeedsKey reports whether a call to the method takes its key from [Request.Key].
-// If not, a transport has no reason to refuse a key that it can't read.
-func (s *Server) NeedsKey(service, method string) bool {
-	handler := s.handlers[route{service, method}]
-	return handler != nil && handler.declared().dedupe.Mode != ModeNone && !handler.declared().keyInRequest
-}
-
 // RoundTrip serves one encoded request, for a network handler or as a [Transport]
 // in process. It returns when the handler does, even if ctx ends first.
 // The error is always nil.
@@ -118,7 +112,7 @@ func (s *Server) RoundTrip(ctx context.Context, req Request) (Response, error) {
 		return Response{Problem: explain(ErrNoMethod, "there is no %s of %q in %q", req.Op, req.Method, req.Service)}, nil
 	}
 	call := s.newCall(handler.declared(), req.Key)
-	call.mergedKey = req.MergedKey
+	ctx, call.keyHeader = keyheader.TakeNote(ctx)
 	return call.observed(ctx, req, func(ctx context.Context) Response {
 		switch req.Op {
 		case OpCall:
@@ -149,9 +143,9 @@ type serverCall struct {
 	*Server
 	method    *declaration
 	claim     Claim
-	mergedKey string // See [Request.MergedKey].
+	keyHeader keyheader.Note
 	executed  bool
-	lastTx    *handlerTx // of the handler's latest run
+	succeeded *handlerContext // of the handler's latest run, if that returned a result
 
 	fingerprint fingerprint.Sum
 	work        work
@@ -177,8 +171,10 @@ func (c *serverCall) observed(ctx context.Context, req Request, serve func(conte
 func (c *serverCall) admitCall(ctx context.Context) *Problem {
 	switch id := &c.claim.ID; {
 	case c.method.dedupe.Mode == ModeNone:
-		id.Key = ""
+		id.Key, c.keyHeader = "", keyheader.Note{}
 		return nil
+	case c.keyHeader.Unreadable != nil:
+		return ProblemOf(c.keyHeader.Unreadable)
 	case id.Key == "" && c.missingKeysAllowed:
 		id.Key = NewKey()
 	}
@@ -203,17 +199,6 @@ func (c *serverCall) admit(ctx context.Context) *Problem {
 		return ProblemOf(ErrNoScope)
 	}
 	id.Scope = scope
-	if c.mergedKey != "" && checkKey(c.mergedKey) == nil {
-		merged := id
-		merged.Key = c.mergedKey
-		record, err := c.store.Get(ctx, merged)
-		if err != nil {
-			return c.storeFailed(ctx, err).Problem
-		}
-		if record.State != StateAbsent {
-			id = merged
-		}
-	}
 	c.claim = newClaim(id, c.method.dedupe)
 	return nil
 }
@@ -241,8 +226,11 @@ func (c *serverCall) storeFailed(ctx context.Context, cause error) Response {
 }
 
 func (c *serverCall) log(ctx context.Context, level slog.Level, message string, cause error) {
-	id := c.claim.ID
-	cmp.Or(c.logger, slog.Default()).Log(ctx, level, message,
+	c.logAbout(ctx, c.claim.ID, level, message, cause)
+}
+
+func (s *Server) logAbout(ctx context.Context, id RecordID, level slog.Level, message string, cause error) {
+	cmp.Or(s.logger, slog.Default()).Log(ctx, level, message,
 		"service", id.Service, "method", id.Method, "scope", id.Scope, "key", id.Key, "error", cause)
 }
 

@@ -41,11 +41,6 @@ type Request struct {
 
 	// Header travels with the request on behalf of an [Observer]. It may be nil.
 	Header map[string][]string
-
-	// MergedKey is set by a server's transport that took Key from a header in which
-	// it was repeated, such as "k, k". It holds that whole text. Older servers take
-	// the text for the key, so if a record has it as its key, the request uses that.
-	MergedKey string
 }
 
 // A Response is a server's answer: a Problem, or else a Body, which is never modified.

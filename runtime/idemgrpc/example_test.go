@@ -52,7 +52,14 @@ func Example() {
 		log.Fatal(err)
 	}
 	go func() { _ = server.Serve(listener) }()
-	defer server.Stop()
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+		defer cancel()
+		server.GracefulStop()
+		if err := dedupe.IdemServer().Drain(ctx); err != nil {
+			log.Print(err)
+		}
+	}()
 	address, credentials := listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials())
 
 	retrier, err := idemgrpc.NewClient(methods, idem.WithResolve())

@@ -41,6 +41,7 @@ type testBank struct {
 	behave        behaviour
 	store         *memstore.Store
 	server        *grpc.Server
+	dedupe        *idemgrpc.Server
 	address       string
 	options       []idem.ServerOption
 	runs, effects atomic.Int64
@@ -85,6 +86,7 @@ func (b *testBank) serve(t *testing.T, store idem.Store, bank bankpb.BankServer,
 	t.Helper()
 	dedupe, err := idemgrpc.NewServer(store, tenantOf, methods, append(b.options, idem.WithLogger(slog.New(slog.DiscardHandler)))...)
 	check(t, err)
+	b.dedupe = dedupe
 	b.server = grpc.NewServer(grpc.ChainUnaryInterceptor(append(before, dedupe.Intercept)...))
 	bankpb.RegisterBankServer(b.server, bank)
 	dedupe.RegisterQueries(b.server)

@@ -8,7 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/idemgen/idemgen/runtime/idem"
-	"github.com/idemgen/idemgen/runtime/internal/mergedkey"
+	"github.com/idemgen/idemgen/runtime/internal/keyheader"
 )
 
 // metadataExactKey repeats a key that could change on its way: gRPC lets any hop strip
@@ -24,7 +24,7 @@ func writeKey(md metadata.MD, key string) {
 	}
 }
 
-// readKey returns the key of a request that has arrived, and [idem.Request.MergedKey].
+// readKey returns the key of a request that has arrived, and the whole text if that repeats it.
 func readKey(md metadata.MD, request proto.Message) (key, merged string, _ *idem.Problem) {
 	text := md[MetadataKey]
 	// An older server may have forwarded the exact key of the call that it was serving,
@@ -35,7 +35,7 @@ func readKey(md metadata.MD, request proto.Message) (key, merged string, _ *idem
 		}
 	}
 	key, problem := keyAsSent(md, request)
-	if single := mergedkey.Split(key); len(text) > 0 && single != key {
+	if single := keyheader.Split(key); len(text) > 0 && single != key {
 		return single, key, nil
 	}
 	return key, "", problem

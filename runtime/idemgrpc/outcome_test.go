@@ -6,7 +6,9 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -153,10 +155,10 @@ func TestAKeyArrivesAsItWasSent(t *testing.T) {
 	for name, rewrite := range map[string]func(string) string{
 		"untouched": func(text string) string { return text },
 		"stripped":  strings.TrimSpace,
-		"merged":    func(text string) string { return text + "," + text },
+		"merged":    func(text string) string { return text + ", " + text },
 	} {
 		client := startBank(t, testMethods, tellKey, rewriteKey(rewrite)).client(t)
-		for _, key := range []string{"k", " k", "k ", " k ", "a,b", "k,k", " "} {
+		for _, key := range []string{"k", " k", "k ", " k ", "a,b", "k,k", "k, k", " "} {
 			_, err := client.Transfer(idem.ContextWithKey(t.Context(), key), &bankpb.Order{})
 			if got := status.Convert(err).Message(); got != "<"+key+">" {
 				t.Errorf("%s: %q is served as %q", name, key, got)
@@ -166,10 +168,27 @@ func TestAKeyArrivesAsItWasSent(t *testing.T) {
 
 	// An older client sends only the text, and an older server may pass on the exact key of another call.
 	stock := startBank(t, testMethods, tellKey).stockClient(t)
-	for key, want := range map[string]string{" k ": " k ", "a,b": "a,b", "7,7": "7,7", "k,k": "k"} {
+	for key, want := range map[string]string{" k ": " k ", "a,b": "a,b", "7,7": "7,7", "k,k": "k,k", "k, k": "k"} {
 		_, err := stock.Transfer(metadata.AppendToOutgoingContext(withKey(t.Context(), key), "idempotency-key-bin", " other"), &bankpb.Order{})
 		if got := status.Convert(err).Message(); got != "<"+want+">" {
 			t.Errorf("%q is served as %q", key, got)
 		}
+	}
+}
+
+func TestDrainWaitsForWorkThatOutlivesItsCall(t *testing.T) {
+	var finished atomic.Bool
+	bank := startBank(t, testMethods, func(ctx context.Context, _ int64) error {
+		idem.AfterCommit(ctx, func(context.Context) {
+			time.Sleep(50 * time.Millisecond)
+			finished.Store(true)
+		})
+		return nil
+	})
+	_, err := bank.client(t).Transfer(t.Context(), &bankpb.Order{})
+	check(t, err)
+	bank.server.GracefulStop()
+	if check(t, bank.dedupe.IdemServer().Drain(t.Context())); !finished.Load() {
+		t.Error("the work has not finished")
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/internal/keyheader"
 )
 
 // A Server deduplicates the calls of a [grpc.Server]. It is safe for concurrent use.
@@ -37,6 +38,9 @@ func NewServer(store idem.Store, scope idem.Scope, methods []Method, opts ...ide
 	}
 	return &Server{table, server}, nil
 }
+
+// IdemServer returns the server that runs the calls, whose [idem.Server.Drain] completes a shutdown.
+func (s *Server) IdemServer() *idem.Server { return s.server }
 
 // Intercept is a [grpc.UnaryServerInterceptor]. Chain it last: the scope needs
 // authentication to have run, and a replay skips all that comes after.
@@ -111,7 +115,8 @@ func (s *Server) serve(ctx context.Context, m *method, message proto.Message, re
 	// Handlers often forward their metadata, and their calls must not inherit the key.
 	md.Delete(MetadataKey)
 	md.Delete(metadataExactKey)
-	req.Service, req.Method, req.Key, req.MergedKey, req.Header = m.Service, m.Name, key, merged, md
+	req.Service, req.Method, req.Key, req.Header = m.Service, m.Name, key, md
+	ctx = keyheader.WithNote(ctx, keyheader.Note{Merged: merged})
 	response, _ := s.server.RoundTrip(metadata.NewIncomingContext(ctx, md), req)
 	return response
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/idemgen/idemgen/runtime/idem"
 	"github.com/idemgen/idemgen/runtime/internal/jsonwire"
+	"github.com/idemgen/idemgen/runtime/internal/keyheader"
 )
 
 // A HandlerOption configures [NewHandler].
@@ -53,7 +54,11 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		WriteError(w, err)
 		return
 	}
-	response, _ := h.server.RoundTrip(r.Context(), req)
+	var note keyheader.Note
+	if req.Op == idem.OpCall {
+		req.Key, note = readNotedKey(r.Header)
+	}
+	response, _ := h.server.RoundTrip(keyheader.WithNote(r.Context(), note), req)
 	if response.Replayed {
 		w.Header().Set(HeaderReplayed, "true")
 	}
@@ -93,10 +98,6 @@ func (h *handler) readRequest(w http.ResponseWriter, r *http.Request) (idem.Requ
 	req.Header = r.Header
 	if req.Op == idem.OpCall {
 		req.Body = body
-		if req.Key, err = ReadKey(r.Header); err != nil && h.server.NeedsKey(req.Service, req.Method) {
-			return req, err
-		}
-		req.MergedKey = mergedText(r.Header, req.Key)
 		return req, nil
 	}
 	var q query

@@ -2,11 +2,10 @@ package idemhttp
 
 import (
 	"net/http"
-	"regexp"
 	"strings"
 
 	"github.com/idemgen/idemgen/runtime/idem"
-	"github.com/idemgen/idemgen/runtime/internal/mergedkey"
+	"github.com/idemgen/idemgen/runtime/internal/keyheader"
 )
 
 // ReadKey returns the key in an Idempotency-Key header, quoted or bare, or "" if
@@ -16,10 +15,10 @@ import (
 func ReadKey(header http.Header) (string, error) {
 	var key string
 	for i, value := range header[HeaderKey] {
-		parsed, err := parseKey(strings.Trim(value, " \t"))
+		parsed, err := keyheader.ParseHTTP(strings.Trim(value, " \t"))
 		switch {
 		case err != nil:
-			return "", err
+			return "", explain(idem.ErrBadKey, "the %s header %v", HeaderKey, err)
 		case parsed == "":
 			return "", explain(idem.ErrBadKey, "the %s header is empty", HeaderKey)
 		case i > 0 && parsed != key:
@@ -30,65 +29,19 @@ func ReadKey(header http.Header) (string, error) {
 	return key, nil
 }
 
-// mergedText returns [idem.Request.MergedKey] for the key that ReadKey found in header.
-func mergedText(header http.Header, key string) string {
+// readNotedKey is ReadKey for a server, which decides what an unusual header means for the method.
+func readNotedKey(header http.Header) (string, keyheader.Note) {
+	key, err := ReadKey(header)
+	if err != nil {
+		return "", keyheader.Note{Unreadable: err}
+	}
 	if value := strings.Trim(header.Get(HeaderKey), " \t"); value != key && !strings.HasPrefix(value, `"`) {
-		return value
+		return key, keyheader.Note{Merged: value}
 	}
-	return ""
+	return key, keyheader.Note{}
 }
 
-func parseKey(value string) (string, error) {
-	if strings.Contains(value, `"`) {
-		key, err := parseList(value)
-		// A bare key may hold quotes too, though not as its first character.
-		if err == nil || value[0] == '"' {
-			return key, err
-		}
-	}
-	return mergedkey.Split(value), nil
-}
-
-// These follow the structured fields of RFC 9651. No parameter has a meaning here,
-// so their values are only skipped.
-const (
-	stringPattern    = `"((?:[^"\\]|\\["\\])*)"`
-	parameterPattern = `; *[a-z*][a-z0-9_.*-]*(?:=(?:%?` + stringPattern + `|[^\s",;]+))?`
-)
-
-var quotedKey = regexp.MustCompile(`^` + stringPattern + `(?:` + parameterPattern + `)*[ \t]*`)
-
-// parseList reads copies of one key between commas. Each is quoted or bare.
-func parseList(list string) (key string, err error) {
-	for i, more := 0, true; more; i++ {
-		list = strings.TrimLeft(list, " \t")
-		quoted := quotedKey.FindStringSubmatch(list)
-		if quoted != nil {
-			list = list[len(quoted[0]):]
-		}
-		var member string
-		member, list, more = strings.Cut(list, ",")
-		switch {
-		case quoted == nil && !strings.HasPrefix(member, `"`):
-			member = strings.TrimRight(member, " \t")
-		case quoted != nil && member == "":
-			member = unescaper.Replace(quoted[1])
-		default:
-			return "", explain(idem.ErrBadKey,
-				`a key in the %s header starts with a quote, so it must end with one or with parameters such as ;a=1, and escape only \" and \\`, HeaderKey)
-		}
-		if i > 0 && member != key {
-			return "", explain(idem.ErrBadKey, "the %s header has several keys, and they differ", HeaderKey)
-		}
-		key = member
-	}
-	return key, nil
-}
-
-var (
-	escaper   = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
-	unescaper = strings.NewReplacer(`\\`, `\`, `\"`, `"`)
-)
+var escaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 
 // quote leaves a key bare unless HTTP could trim, split or misread it.
 func quote(key string) string {

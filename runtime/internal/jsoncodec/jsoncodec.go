@@ -20,20 +20,36 @@ type Codec[Req, Res any] struct {
 // Name is stored with each reply.
 func (Codec[Req, Res]) Name() string { return "json" }
 
-// marshal encodes *value, after it has replaced it by one that JSON can carry, if need be.
+// Marshal encodes *value, after it has replaced it by one that JSON can carry, if need be.
 // It takes a pointer, or marshalers with pointer receivers would be passed over.
-func marshal[T any](value *T) ([]byte, error) {
+func Marshal[T any](value *T) ([]byte, error) {
 	// Encoding comes first because it refuses a value that contains itself.
 	data, err := json.Marshal(value)
 	if err != nil {
 		return nil, err
 	}
 	target := reflect.ValueOf(value).Elem()
-	if mended, changed := menderOf(target.Type()).mend(target); changed {
+	if mended, changed := menderOf(target.Type(), allSent).mend(target); changed {
 		target.Set(mended)
 		return json.Marshal(value)
 	}
 	return data, nil
+}
+
+// MendFingerprinted returns req with the changes that [Marshal] would make to the fields that
+// are fingerprinted, and whether there are any. It must have a fingerprint, which rules out a cycle.
+func MendFingerprinted[Req any](req Req) (Req, bool) {
+	m := menderOf(reflect.TypeFor[Req](), onlyFingerprinted)
+	if m == nil {
+		return req, false
+	}
+	result := new(req)
+	target := reflect.ValueOf(result).Elem()
+	mended, changed := m.mend(target)
+	if changed {
+		target.Set(mended)
+	}
+	return *result, changed
 }
 
 var replacement = []byte("\ufffd")
@@ -41,7 +57,7 @@ var replacement = []byte("\ufffd")
 // EncodeRequest refuses a request with a string that would arrive changed.
 func (c Codec[Req, Res]) EncodeRequest(req Req) ([]byte, error) {
 	sent := req
-	data, err := marshal(&sent)
+	data, err := Marshal(&sent)
 	if err != nil {
 		return nil, err
 	}
@@ -90,13 +106,13 @@ func (c Codec[Req, Res]) decodeRequest(data []byte) (req Req, err error) {
 			return req, errors.New("the body is null, not an object")
 		}
 	}
-	if err := jsonwire.CheckSurrogates(text); err != nil {
-		return req, err
-	}
 	if c.Strict {
 		err = jsonwire.DecodeStrictly(text, &req)
 	} else {
 		err = jsonwire.Decode(text, &req)
+	}
+	if err == nil {
+		err = jsonwire.CheckSurrogates(text, &req)
 	}
 	return req, err
 }
@@ -105,7 +121,7 @@ func (c Codec[Req, Res]) decodeRequest(data []byte) (req Req, err error) {
 // does that in strings, but not in what a marshaler gives it.
 func (c Codec[Req, Res]) EncodeResult(res Res) ([]byte, error) {
 	sent := res
-	data, err := marshal(&sent)
+	data, err := Marshal(&sent)
 	if err != nil {
 		return nil, err
 	}

@@ -27,17 +27,25 @@ type fieldMender struct {
 	*mender
 }
 
-var menders sync.Map // reflect.Type to *mender
+// A reach says which fields a mender covers.
+type reach int
 
-func menderOf(t reflect.Type) *mender {
-	known, ok := menders.Load(t)
+const (
+	allSent reach = iota
+	onlyFingerprinted
+)
+
+var menders [2]sync.Map // for each reach, reflect.Type to *mender
+
+func menderOf(t reflect.Type, r reach) *mender {
+	known, ok := menders[r].Load(t)
 	if !ok {
-		known, _ = menders.LoadOrStore(t, newMender(t, map[reflect.Type]*mender{}))
+		known, _ = menders[r].LoadOrStore(t, newMender(t, r, map[reflect.Type]*mender{}))
 	}
 	return known.(*mender)
 }
 
-func newMender(t reflect.Type, building map[reflect.Type]*mender) *mender {
+func newMender(t reflect.Type, r reach, building map[reflect.Type]*mender) *mender {
 	if m, ok := building[t]; ok {
 		return m
 	}
@@ -49,12 +57,15 @@ func newMender(t reflect.Type, building map[reflect.Type]*mender) *mender {
 	case jsonfield.MarshalsItself(t):
 	case kind == reflect.Struct:
 		for _, f := range jsonfield.Of(t) {
-			if inner := newMender(f.Type, building); inner != nil {
+			if f.Ignored && r == onlyFingerprinted {
+				continue
+			}
+			if inner := newMender(f.Type, r, building); inner != nil {
 				m.fields = append(m.fields, fieldMender{f.Index, inner})
 			}
 		}
 	case kind == reflect.Pointer, kind == reflect.Slice, kind == reflect.Array, kind == reflect.Map:
-		m.elem = newMender(t.Elem(), building)
+		m.elem = newMender(t.Elem(), r, building)
 	}
 	if m.elem == nil && m.fields == nil && !pointsToCollection(t) {
 		m, building[t] = nil, nil
@@ -77,7 +88,8 @@ func (m *mender) mend(v reflect.Value) (reflect.Value, bool) {
 		if v.IsNil() {
 			break
 		}
-		if inner, changed := menderOf(v.Elem().Type()).mend(v.Elem()); changed {
+		// An interface is fingerprinted as its JSON, so all of that counts.
+		if inner, changed := menderOf(v.Elem().Type(), allSent).mend(v.Elem()); changed {
 			return inner.Convert(v.Type()), true
 		}
 	case reflect.Pointer:

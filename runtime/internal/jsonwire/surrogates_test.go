@@ -21,7 +21,7 @@ func TestSurrogatesAreRefusedExactlyWhenDecodingWouldReplaceThem(t *testing.T) {
 		if err := json.Unmarshal([]byte(text), &decoded); err != nil {
 			t.Fatal(text, err)
 		}
-		err := CheckSurrogates([]byte(text))
+		err := CheckSurrogates([]byte(text), &decoded)
 		if (err != nil) != strings.Contains(decoded, "\ufffd") {
 			t.Fatalf("%s decodes to %+q, and the check says %v", text, decoded, err)
 		}
@@ -29,10 +29,47 @@ func TestSurrogatesAreRefusedExactlyWhenDecodingWouldReplaceThem(t *testing.T) {
 			refused++
 		}
 		for end := range text {
-			_ = CheckSurrogates([]byte(text[:end])) // JSON that is cut short must not make it panic
+			_ = CheckSurrogates([]byte(text[:end]), &decoded) // JSON that is cut short must not make it panic
 		}
 	}
 	if refused == 0 || refused == rounds {
 		t.Errorf("%d of %d were refused", refused, rounds)
+	}
+}
+
+// A secret hides its text from JSON, and points back to itself.
+type secret struct {
+	text []byte
+	self *secret
+}
+
+func (s *secret) UnmarshalText(text []byte) error {
+	s.text, s.self = append(s.text, text...), s
+	return nil
+}
+
+func TestASurrogateIsRefusedOnlyWhereItIsAltered(t *testing.T) {
+	for text, altered := range map[string]bool{
+		`{"Raw":"\ud83d"}`:                       false,
+		`{"unknown":"\ud83d","\ud83d":1}`:        false,
+		`{"Raw":"\ud83d","Text":"\ufffd\ufdd0"}`: false,
+		`{"Raw":"\ud83d","Secret":"fine"}`:       false,
+		`{"Raw":"\ud83d","Text":"\ud83d"}`:       true,
+		`{"Any":[{"a":"\ude00"}]}`:               true,
+		`{"Any":{"\ufffd":1,"\ud83d":2}}`:        true,
+		`{"Secret":"\ud83d"}`:                    true,
+	} {
+		var req struct {
+			Text   string
+			Raw    json.RawMessage
+			Any    any
+			Secret *secret
+		}
+		if err := Decode([]byte(text), &req); err != nil {
+			t.Fatal(err)
+		}
+		if err := CheckSurrogates([]byte(text), &req); (err != nil) != altered {
+			t.Errorf("%s gives %v", text, err)
+		}
 	}
 }
