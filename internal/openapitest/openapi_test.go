@@ -96,7 +96,7 @@ func TestAjvAcceptsWhatTheServiceDoes(t *testing.T) {
 		{"Coded", `{"Big": 5, "Raw": [1], "Any": {"a": null}}`, true},
 		{"IdemProblem", `{"title": "", "status": 410, "code": "aborted", "outcome": "failed", "data": null}`, true},
 		{"IdemProblem", `{"title": "", "status": 410, "code": "aborted", "outcome": "succeeded"}`, false},
-		{"IdemProblem", `{"title": "", "status": 410, "code": "aborted"}`, false},
+		{"IdemProblem", `{"title": "", "status": 410, "code": "aborted"}`, true}, // as older servers send it
 	}
 	var args []string
 	for _, sample := range samples {

@@ -14,8 +14,8 @@ import (
 // followMergedText moves a request whose header was merged to the whole text, if a
 // call has been recorded under that.
 func (c *serverCall) followMergedText(ctx context.Context, op Op) *Problem {
-	if text := c.keyHeader.Merged; text == "" || checkKey(text) != nil {
-		return nil // There is no such text, or it could not be a key.
+	if couldBeKey := c.keyHeader.Merged != "" && checkKey(c.keyHeader.Merged) == nil; !couldBeKey {
+		return nil
 	}
 	whole := c.claimFor(c.keyHeader.Merged)
 	record, err := c.store.Get(ctx, whole.ID)
