@@ -44,13 +44,12 @@ func TestALockedRecordHoldsUpNoOther(t *testing.T) {
 
 // The claim waits for a lock until after the store has given up on it, and then commits.
 func TestAClaimThatLandsLateLeavesNoDoubt(t *testing.T) {
-	sqltest.Each(t, []sqltest.Kind{sqltest.SQLite.With("_pragma=busy_timeout(60000)"), sqltest.Postgres, sqltest.PGX}, func(t *testing.T, kind sqltest.Kind) {
+	sqltest.Each(t, postgresKinds(), func(t *testing.T, kind sqltest.Kind) {
 		f := kind.Open(t, sqltest.Options{Timeout: shortTimeout})
-		stall := "UPDATE accounts SET balance = 1"
-		if kind.Dialect == sqlstore.Postgres { // A statement's trigger runs before the claim takes its advisory lock.
-			f.Admin("CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN " + stall + "; RETURN NULL; END'")
-			f.Admin("CREATE TRIGGER stall BEFORE INSERT ON idem_records EXECUTE FUNCTION stall()")
-		}
+		// A statement's trigger runs before the claim takes its advisory lock, so nothing shows it.
+		const stall = "UPDATE accounts SET balance = 1"
+		f.Admin("CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN " + stall + "; RETURN NULL; END'")
+		f.Admin("CREATE TRIGGER stall BEFORE INSERT ON idem_records EXECUTE FUNCTION stall()")
 		blocker, err := f.Other.BeginTx(t.Context(), nil)
 		must(t, err)
 		defer func() { _ = blocker.Rollback() }()

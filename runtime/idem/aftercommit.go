@@ -48,7 +48,7 @@ func (c *serverCall) answerRecorded(ctx context.Context) {
 	if c.succeeded != nil {
 		committed := *c.succeeded
 		committed.Context = ctx
-		committed.queue.commit(&committed)
+		committed.queue.commit(committed)
 	}
 }
 
@@ -57,26 +57,26 @@ type workQueue struct {
 	mu      sync.Mutex
 	waiting []func(context.Context)
 
-	// committed is nil until the commit, and then the context that work runs with.
-	committed *handlerContext
+	// committed is zero until the commit, and then the context that work runs with.
+	committed handlerContext
 }
 
 func (q *workQueue) add(work func(context.Context)) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.committed != nil {
-		q.committed.call.startWork(q.committed, work)
+	if q.committed.call != nil {
+		q.committed.call.startWork(&q.committed, work)
 		return
 	}
 	q.waiting = append(q.waiting, work)
 }
 
-func (q *workQueue) commit(ctx *handlerContext) {
+func (q *workQueue) commit(ctx handlerContext) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.committed = ctx
 	for _, work := range q.waiting {
-		ctx.call.startWork(ctx, work)
+		ctx.call.startWork(&q.committed, work)
 	}
 }
 
@@ -87,5 +87,5 @@ func (q *workQueue) hasCommitted() bool {
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.committed != nil
+	return q.committed.call != nil
 }

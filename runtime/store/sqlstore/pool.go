@@ -33,7 +33,7 @@ type traits struct {
 
 	numbered   bool                                    // The driver takes $1, and not ?.
 	txOptions  func(sql.IsolationLevel) *sql.TxOptions // how to ask the driver for a level
-	onServer   bool                                    // The database's host can vanish, so a connection that is stuck must be replaced.
+	onServer   bool                                    // The database may have replicas, and its host may vanish.
 	mostAtOnce int                                     // how many connections the store uses if the pool has no limit
 }
 
@@ -124,6 +124,9 @@ func (p *pool) Query(ctx context.Context, each func(records.Row) error, query st
 
 // Exec gets its connection first, because that wait may be cancelled and the write may not.
 func (p *pool) Exec(ctx context.Context, query string, args ...any) (affected int64, err error) {
+	if !p.onServer { // With no replica to wait for, a cancelled write does no harm.
+		return p.on(p.db).Exec(ctx, query, args...)
+	}
 	if err := p.gate.MayWrite(); err != nil {
 		return 0, err
 	}

@@ -92,7 +92,11 @@ func (t *transaction) Commit(ctx context.Context, commit idem.Commit) error {
 }
 
 func (t *transaction) commit(ctx context.Context, discard bool, last func(context.Context) error) error {
-	defer t.guard.Interrupt() // A statement that the handler left running may be holding up the commit.
+	defer context.AfterFunc(ctx, t.guard.Interrupt)() // A statement that the handler left running may hold up the commit.
+	if !t.pool.onServer {
+		// The only writer waits for nobody, and a goroutine would cost it a tenth of its speed.
+		return t.guard.Commit(context.WithoutCancel(ctx), discard, last)
+	}
 	return t.pool.gate.Await(ctx, t.pool.setAside, func(ctx context.Context) error { return t.guard.Commit(ctx, discard, last) })
 }
 

@@ -28,8 +28,8 @@ type Querier interface {
 	Query(ctx context.Context, each func(Row) error, query string, args ...any) error
 }
 
-// A DB is a pool of connections. When ctx ends, it stops waiting for a commit, or
-// for an Exec, which commits by itself, but it cancels neither.
+// A DB is a pool of connections. When ctx ends, it stops waiting for a commit, or for
+// an Exec, which commits by itself. It cancels neither, if the database can have replicas.
 type DB interface {
 	Querier
 
