@@ -28,12 +28,13 @@ const (
 	ModeTx    Mode = iota // claim, effect and reply share a transaction
 	ModeLease             // claim, run, record: for effects outside the database
 	ModeNone              // retried and never recorded: for reads
+	ModeSteps             // stored, and finished without its caller if need be: see package durable
 )
 
 // String returns the mode as a directive spells it.
-func (m Mode) String() string { return nameOf(m, "tx", "lease", "none") }
+func (m Mode) String() string { return nameOf(m, "tx", "lease", "none", "steps") }
 
-// Isolation is the isolation level of a [ModeTx] method's transaction.
+// Isolation is the isolation level of a method's transactions.
 type Isolation int
 
 // The isolation levels.
@@ -49,15 +50,17 @@ type Dedupe struct {
 	Mode           Mode
 	TTL            time.Duration // how long records are kept at least; 24h
 	HandlerTimeout time.Duration // the longest that a handler may run; 30s
-	Isolation      Isolation     // ModeTx only
-	Lease          time.Duration // ModeLease only: renewed while the handler runs; 10s
+	Isolation      Isolation     // ModeTx, and the Tx steps of ModeSteps
+	Lease          time.Duration // ModeLease and ModeSteps: renewed while the handler runs; 10s
 	NoRerun        bool          // ModeLease only: an unfinished call never runs again
+	RecoverFor     time.Duration // ModeSteps only: how long an unfinished call is run again; 12h
 }
 
 func (d Dedupe) withDefaults() Dedupe {
 	d.TTL = cmp.Or(d.TTL, 24*time.Hour)
 	d.HandlerTimeout = cmp.Or(d.HandlerTimeout, 30*time.Second)
 	d.Lease = cmp.Or(d.Lease, 10*time.Second)
+	d.RecoverFor = cmp.Or(d.RecoverFor, 12*time.Hour)
 	return d
 }
 
