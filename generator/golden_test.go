@@ -73,7 +73,7 @@ func TestGolden(t *testing.T) {
 }
 
 // The cases that have an OpenAPI document too.
-var documented = map[string]bool{"bank": true, "shapes": true, "typed": true}
+var documented = map[string]bool{"bank": true, "shapes": true, "steps": true, "typed": true}
 
 func testRefusal(t *testing.T, config generator.Config) {
 	_, err := generator.Generate(t.Context(), config)

@@ -50,6 +50,7 @@ func TestSchemaAndParserAgree(t *testing.T) {
 	service := func(body string) { specs = append(specs, head+"services: {S: {"+body+"}}") }
 	for _, method := range []string{
 		"dedupe: {mode: tx}", "dedupe: {mode: lease, lease: 1.5s, rerun: false}", "dedupe: {mode: none}", "dedupe: {mode: off}",
+		"dedupe: {mode: steps, recover-for: 1h, lease: 5s}", "dedupe: {mode: steps, recover_for: 1h}", "dedupe: {mode: steps, recover-for: forever}",
 		"dedupe: {isolation: read-committed}", "dedupe: {isolation: repeatable-read}", "dedupe: {isolation: serializable}", "dedupe: {isolation: snapshot}",
 		"dedupe: {ttl: forever}", "dedupe: {ttl: 1h30m}", "dedupe: {ttl: 30d}", "dedupe: {ttl: 100}", "dedupe: {ttl: -1h}", "dedupe: {ttl: }",
 		"dedupe: {handler_timeout: 1s}", "dedupe: {handler-timeout: forever}", "dedupe: {mode: lease, rerun: no}", "dedupe: {attempts: 1}", "dedupe: none", "dedupe:",

@@ -55,13 +55,15 @@ func (v *Validator) declaredError(codes claims, e *Error) {
 // doubtRecording questions an error that the methods of s, which have the given modes,
 // would record as a certain failure although its declaration suggests otherwise.
 func doubtRecording(s *Service, e *Error, modes map[string]bool) {
-	recorded := modes["lease"] || modes["tx"] && !e.Unrecorded
+	recorded := modes["lease"] || modes["steps"] || modes["tx"] && !e.Unrecorded
 	soundsTransient := e.Status == 408 || e.Status == 429 || e.Status >= 500
 	switch {
 	case recorded && soundsTransient:
 		advice := "leave it undeclared, so that the call is retried, or set record to false"
 		if modes["lease"] {
 			advice = "leave it undeclared, so that the call is retried or, where rerun is false, ends as indeterminate"
+		} else if modes["steps"] {
+			advice = "leave it undeclared, so that the call is retried"
 		}
 		s.Doubtf(e.option("status", "").Pos, e.Name,
 			"status %d suggests a passing or uncertain failure, but %s is recorded: it is never retried, and tells the caller that the call had no effect; %s",

@@ -87,7 +87,7 @@ type Method struct {
 	Var, Lookup, Resolve string // Lookup and Resolve are empty for mode=none
 }
 
-// Mode is tx, lease or none.
+// Mode is tx, lease, steps or none.
 func (m *Method) Mode() string { return m.Settings.mode() }
 
 // A Value is a parameter or a result.

@@ -33,13 +33,14 @@ type optionRule struct {
 }
 
 var optionRules = map[string]optionRule{
-	"mode":            {"dedupe", oneOf("tx", "lease", "none"), nil},
-	"key":             {"dedupe", nonEmpty, []string{"tx", "lease"}},
-	"ttl":             {"dedupe", durationOrForever, []string{"tx", "lease"}},
+	"mode":            {"dedupe", oneOf("tx", "lease", "steps", "none"), nil},
+	"key":             {"dedupe", nonEmpty, []string{"tx", "lease", "steps"}},
+	"ttl":             {"dedupe", durationOrForever, []string{"tx", "lease", "steps"}},
 	"handler-timeout": {"dedupe", duration, nil},
-	"isolation":       {"dedupe", oneOf("read-committed", "repeatable-read", "serializable"), []string{"tx"}},
-	"lease":           {"dedupe", duration, []string{"lease"}},
+	"isolation":       {"dedupe", oneOf("read-committed", "repeatable-read", "serializable"), []string{"tx", "steps"}},
+	"lease":           {"dedupe", duration, []string{"lease", "steps"}},
 	"rerun":           {"dedupe", oneOf("true", "false"), []string{"lease"}},
+	"recover-for":     {"dedupe", duration, []string{"steps"}},
 	"attempts":        {"retry", integer(1, 1<<31-1), nil},
 	"attempt-timeout": {"retry", duration, nil},
 	"backoff":         {"retry", duration, nil},
@@ -50,6 +51,8 @@ var optionRules = map[string]optionRule{
 // The runtime's defaults, which the rules between two options need.
 var defaultDurations = map[string]time.Duration{
 	"ttl":         24 * time.Hour,
+	"lease":       10 * time.Second,
+	"recover-for": 12 * time.Hour,
 	"backoff":     retry.Default().Backoff,
 	"max-backoff": retry.Default().MaxBackoff,
 	"deadline":    retry.Default().Deadline,
@@ -134,6 +137,15 @@ func (s Settings) mode() string {
 func fits(name, mode string) bool {
 	modes := optionRules[name].modes
 	return modes == nil || slices.Contains(modes, mode)
+}
+
+// alternatives joins words as in "tx, lease or steps".
+func alternatives(words []string) string {
+	last := len(words) - 1
+	if last == 0 {
+		return words[0]
+	}
+	return strings.Join(words[:last], ", ") + " or " + words[last]
 }
 
 func oneOf(choices ...string) func(string) (string, error) {

@@ -135,7 +135,7 @@ func (v *Validator) service(file *File, s *Service) {
 	}
 	for name, opt := range s.Defaults {
 		if needs := optionRules[name].modes; needs != nil && !slices.ContainsFunc(needs, func(mode string) bool { return modes[mode] }) {
-			v.Problems.Addf(opt.Pos, "%s needs mode %s, which no method of %s has; remove it or set the mode", name, strings.Join(needs, " or "), s.Name)
+			v.Problems.Addf(opt.Pos, "%s needs mode %s, which no method of %s has; remove it or set the mode", name, alternatives(needs), s.Name)
 		}
 	}
 }
@@ -163,9 +163,9 @@ func routeSegment(name string) (string, error) {
 func (v *Validator) settings(file *File, m *Method) {
 	m.Settings = m.Inherited.With(m.Own)
 	if bare, ok := m.Settings[bareDedupe]; ok {
-		modes := "mode=tx or mode=lease"
+		modes := "mode=tx, mode=lease or mode=steps"
 		if file.FromSpec {
-			modes = "mode: tx or mode: lease"
+			modes = "mode: tx, mode: lease or mode: steps"
 		}
 		v.Problems.Addf(bare.Pos, "dedupe without options leaves %s in mode none, which is set at %s; write %s", m.Name, v.Problems.Where(m.Settings["mode"].Pos), modes)
 	}
@@ -175,7 +175,7 @@ func (v *Validator) settings(file *File, m *Method) {
 			continue
 		}
 		if _, own := m.Own[name]; own {
-			v.Problems.Addf(opt.Pos, "%s has no meaning in mode %s; remove it or use mode %s", name, mode, strings.Join(optionRules[name].modes, " or "))
+			v.Problems.Addf(opt.Pos, "%s has no meaning in mode %s; remove it or use mode %s", name, mode, alternatives(optionRules[name].modes))
 		}
 		delete(m.Settings, name)
 	}
@@ -190,6 +190,10 @@ func (v *Validator) settings(file *File, m *Method) {
 	}
 	if mode != "none" && s["ttl"].Value != Forever && s.Duration("deadline") >= s.Duration("ttl") {
 		refuse("deadline", "ttl", "shorter than")
+	}
+	// Otherwise a call whose server died would be stuck before any other could take it over.
+	if mode == "steps" && s.Duration("lease") >= s.Duration("recover-for") {
+		refuse("lease", "recover-for", "shorter than")
 	}
 	if s.Duration("backoff") > s.Duration("max-backoff") {
 		refuse("backoff", "max-backoff", "at most")

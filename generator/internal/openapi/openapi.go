@@ -132,17 +132,22 @@ func (w *writer) service(s *model.Service) {
 			}}
 		}
 		request := body{Required: hasArguments(m), Content: content("application/json", w.schemaOf(m.Request.Type))}
+		var finishes, neverAborted string
+		if m.Mode() == "steps" {
+			finishes = "\nOnce the call is accepted, the server finishes it even if the caller leaves. Until then, a retry or a lookup gets in_progress."
+			neverAborted = "\nA call that has been accepted is never aborted: it gets in_progress until it has its answer."
+		}
 		switch {
 		case m.Mode() == "none":
 			add("", m.Name, m.Doc+"\nIt is not deduplicated, and takes no key.", request)
 			continue
 		case m.Key != nil:
-			add("", m.Name, fmt.Sprintf("%s\nIts key is %s in the request.", m.Doc, strings.Join(m.Key.Members, ".")), request)
+			add("", m.Name, fmt.Sprintf("%s\nIts key is %s in the request.%s", m.Doc, strings.Join(m.Key.Members, "."), finishes), request)
 		default:
-			add("", m.Name, m.Doc+"\nTo retry, send the same request with the same key.", request, parameter{Ref: "#/components/parameters/" + keyHeader})
+			add("", m.Name, m.Doc+"\nTo retry, send the same request with the same key."+finishes, request, parameter{Ref: "#/components/parameters/" + keyHeader})
 		}
 		add("/lookup", m.Lookup, "Returns the recorded answer for a key. It only reads: after no_result, the call may still run.", query)
-		add("/resolve", m.Resolve, "Returns the recorded answer for a key, or sees to it that the call never runs and answers aborted.", query)
+		add("/resolve", m.Resolve, "Returns the recorded answer for a key, or sees to it that the call never runs and answers aborted."+neverAborted, query)
 	}
 }
 

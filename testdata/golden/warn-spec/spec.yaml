@@ -12,3 +12,10 @@ services:
       not_found: {status: 404}
     methods:
       Charge:
+  Stepwise:
+    dedupe: {mode: steps}
+    errors:
+      ProviderDown: {status: 503}
+      Retryable: {record: false}
+    methods:
+      Do:

@@ -1,0 +1,32 @@
+// Package steps has mode=steps with each of its options, in Go and in a spec.
+package steps
+
+import (
+	"context"
+	"errors"
+)
+
+var ErrDeclined = errors.New("declined")
+
+type OrderRequest struct {
+	CartID string `json:"cart_id"`
+}
+
+// Shop takes orders.
+//
+//idem:service
+//idem:error ErrDeclined status=402
+//idem:dedupe mode=steps isolation=serializable recover-for=6h rerun=false
+type Shop interface {
+	// PlaceOrder reserves stock, charges the card and confirms the order.
+	PlaceOrder(ctx context.Context, req OrderRequest) (int, error)
+
+	//idem:dedupe key=req.CartID ttl=720h lease=30s handler-timeout=2m recover-for=90m
+	Checkout(ctx context.Context, req OrderRequest) error
+
+	//idem:dedupe mode=tx
+	Restock(ctx context.Context, count int) error
+
+	//idem:dedupe mode=lease
+	Notify(ctx context.Context, order int) error
+}
