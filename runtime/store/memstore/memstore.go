@@ -1,4 +1,4 @@
-// Package memstore keeps records in memory, for tests. It takes both modes, and
+// Package memstore keeps records in memory, for tests. It takes every mode, and
 // forgets everything when the process ends.
 package memstore
 
@@ -10,11 +10,13 @@ import (
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/internal/backend"
 	"github.com/idemgen/idemgen/runtime/store/internal/purge"
 )
 
 // A Store is an [idem.TxStore] in memory.
 type Store struct {
+	source
 	now    func() time.Time
 	config purge.Config
 	purger *purge.Purger
@@ -23,6 +25,9 @@ type Store struct {
 	entries  map[idem.RecordID]*entry
 	expiries expiryHeap
 }
+
+// source lets package durable keep its calls beside the records.
+type source = backend.Source
 
 // An Option configures a [Store].
 type Option func(*Store)
@@ -45,6 +50,7 @@ func New(opts ...Option) *Store {
 	for _, opt := range opts {
 		opt(s)
 	}
+	s.source = backend.NewSource(&backend.Backend{Memory: &memory{Store: s}})
 	s.purger = purge.Start(s.purgeBatch, s.config)
 	return s
 }

@@ -14,7 +14,7 @@ type txKey struct{ store *Store }
 
 type tx struct {
 	store *Store
-	entry *entry
+	entry *entry // It is nil if the transaction holds no claim.
 
 	mu      sync.Mutex
 	ended   bool
@@ -73,15 +73,17 @@ func (t *tx) Commit(_ context.Context, commit idem.Commit) error {
 			effect()
 		}
 	}
-	t.store.mu.Lock()
-	defer t.store.mu.Unlock()
-	t.entry.reply = commit.Reply
-	t.store.publish(t.entry)
+	if t.entry != nil {
+		t.store.mu.Lock()
+		defer t.store.mu.Unlock()
+		t.entry.reply = commit.Reply
+		t.store.publish(t.entry)
+	}
 	return nil
 }
 
 func (t *tx) Rollback(context.Context) error {
-	if t.end() {
+	if t.end() && t.entry != nil {
 		t.store.mu.Lock()
 		defer t.store.mu.Unlock()
 		delete(t.store.entries, t.entry.id)

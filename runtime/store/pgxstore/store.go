@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/internal/backend"
 	"github.com/idemgen/idemgen/runtime/store/internal/admission"
 	"github.com/idemgen/idemgen/runtime/store/internal/purge"
 	"github.com/idemgen/idemgen/runtime/store/internal/records"
@@ -21,10 +22,14 @@ import (
 
 // A Store is an [idem.TxStore] on a [pgxpool.Pool]. It is safe for concurrent use.
 type Store struct {
+	source
 	pool    *pgxpool.Pool
 	records idem.TxStore // the table, behind the gate that handles overload
 	purger  *purge.Purger
 }
+
+// source lets package durable keep its tables beside the records.
+type source = backend.Source
 
 var _ idem.TxStore = (*Store)(nil)
 
@@ -41,7 +46,8 @@ func New(ctx context.Context, pool *pgxpool.Pool, opts ...Option) (*Store, error
 		return nil, err
 	}
 	purger := purge.Start(admission.LimitPurge(table.PurgeBatch, engine.gate), config.Purge)
-	return &Store{pool, admission.Limit(table, engine.gate), purger}, nil
+	queue := records.QueueAt(engine.gate)
+	return &Store{table.Source(queue), pool, queue.Around(table), purger}, nil
 }
 
 // Migrate creates the store's tables or brings them up to date. Any number of

@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/internal/backend"
 	"github.com/idemgen/idemgen/runtime/store/internal/postgres"
 	"github.com/idemgen/idemgen/runtime/store/internal/records"
 )
@@ -47,34 +48,46 @@ type transaction struct {
 	savepoints int
 }
 
-// Begin sends BEGIN, the claim and the savepoint in one round trip.
 func (e *engine) Begin(ctx context.Context, claim idem.Claim) (idem.Tx, idem.Record, error) {
-	conn, err := e.acquireToWrite(ctx)
+	t, err := e.newTransaction(ctx)
 	if err != nil {
 		return nil, idem.Record{}, err
 	}
-	t := &transaction{engine: e, id: claim.ID, token: claim.Token, conn: conn, pg: conn.Conn().PgConn()}
-
-	var claimed bool
-	batch := &pgx.Batch{QueuedQueries: make([]*pgx.QueuedQuery, 0, 3)}
-	batch.BeginTx(pgx.TxOptions{IsoLevel: isolationLevels[claim.Isolation]})
-	batch.Queue(e.sql.Claim, e.sql.ClaimArgs(claim)...).Exec(func(tag pgconn.CommandTag) error {
-		claimed = tag.RowsAffected() == 1
-		return nil
-	})
-	batch.Queue(records.Savepoint)
-	results := conn.SendBatch(ctx, batch)
-	t.raw = results.Tx()
+	t.id, t.token = claim.ID, claim.Token
 
 	var record idem.Record
-	if err = results.Close(); err == nil {
-		if claimed {
+	claimed, err := t.begin(ctx, claim.Isolation, e.sql.Claim, e.sql.ClaimArgs(claim)...)
+	if err == nil {
+		if claimed == 1 {
 			return t, idem.Record{}, nil
 		}
 		record, err = t.readInstead(ctx)
 	}
 	t.release(ctx)
 	return nil, record, err
+}
+
+func (e *engine) newTransaction(ctx context.Context) (*transaction, error) {
+	conn, err := e.acquireToWrite(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &transaction{engine: e, conn: conn, pg: conn.Conn().PgConn()}, nil
+}
+
+// begin sends BEGIN, the first statement and the savepoint in one round trip.
+func (t *transaction) begin(ctx context.Context, isolation idem.Isolation, first string, args ...any) (affected int64, err error) {
+	batch := &pgx.Batch{QueuedQueries: make([]*pgx.QueuedQuery, 0, 3)}
+	batch.BeginTx(pgx.TxOptions{IsoLevel: isolationLevels[isolation]})
+	batch.Queue(first, args...).Exec(func(tag pgconn.CommandTag) error {
+		affected = tag.RowsAffected()
+		return nil
+	})
+	batch.Queue(records.Savepoint)
+	results := t.conn.SendBatch(ctx, batch)
+	t.raw = results.Tx()
+	err = results.Close()
+	return affected, err
 }
 
 // readInstead rolls back and reads what was in the claim's way, which the
@@ -97,6 +110,10 @@ func (t *transaction) Context(ctx context.Context) context.Context {
 
 // Commit implements [idem.Tx].
 func (t *transaction) Commit(ctx context.Context, commit idem.Commit) error {
+	return t.commit(ctx, commit.Discard, []backend.Statement{{SQL: t.engine.sql.Finish, Args: records.FinishArgs(t.id, t.token, commit.Reply)}})
+}
+
+func (t *transaction) commit(ctx context.Context, discard bool, last []backend.Statement) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.busy {
@@ -111,28 +128,29 @@ func (t *transaction) Commit(ctx context.Context, commit idem.Commit) error {
 	defer t.conn.Release()
 	err := t.engine.gate.Await(ctx, t.engine.setAside(t.conn), func(ctx context.Context) error {
 		defer t.rollBackIfOpen(ctx)
-		return t.record(ctx, commit)
+		return t.finish(ctx, discard, last)
 	})
 	t.conflicted = postgres.IsConflict(err)
 	return t.engine.sql.ExplainCommit(err)
 }
 
-func (t *transaction) record(ctx context.Context, commit idem.Commit) error {
+// finish sends the last statements and COMMIT in one round trip.
+func (t *transaction) finish(ctx context.Context, discard bool, last []backend.Statement) error {
 	batch := &pgx.Batch{QueuedQueries: make([]*pgx.QueuedQuery, 0, 3)}
 	// Either savepoint statement fails if this is not the transaction that marked it.
 	switch status := t.pg.TxStatus(); {
 	case status == statusIdle:
 		return records.ErrEndedByHandler
-	case commit.Discard && status == statusFailed: // where the batch could not be prepared
+	case discard && status == statusFailed: // where the batch could not be prepared
 		if _, err := t.raw.Exec(ctx, records.RollbackToSavepoint); err != nil {
 			return err
 		}
-	case commit.Discard:
+	case discard:
 		batch.Queue(records.RollbackToSavepoint)
 	case t.irregular || t.exposed:
 		batch.Queue(records.ReleaseSavepoint)
 	}
-	batch.Queue(t.engine.sql.Finish, records.FinishArgs(t.id, t.token, commit.Reply)...)
+	queue(batch, last)
 	if !t.exposed {
 		batch.Queue("COMMIT")
 	}

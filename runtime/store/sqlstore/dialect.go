@@ -5,9 +5,9 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/idemgen/idemgen/runtime/idem"
-	"github.com/idemgen/idemgen/runtime/store/internal/purge"
 	"github.com/idemgen/idemgen/runtime/store/internal/records"
 )
 
@@ -21,9 +21,17 @@ const (
 	MySQL // also MariaDB, alone or in a Galera cluster
 )
 
-// An engine is a [records.Engine] for one kind of database, with what it takes to set it up.
+// An engine is what differs between kinds of database. See [fullEngine] for the rest.
 type engine interface {
-	records.Engine
+	records.DB
+	claimer
+
+	// These two are as in [records.Engine].
+	Insert(ctx context.Context, claim idem.Claim) (bool, error)
+	Held(ctx context.Context, id idem.RecordID) (bool, error)
+
+	// startUnclaimed does for a transaction without a claim what writing a claim does besides.
+	startUnclaimed(ctx context.Context, t *transaction, timeout time.Duration) error
 
 	// base returns the engine's pool, which every engine embeds.
 	base() *pool
@@ -34,8 +42,8 @@ type engine interface {
 	// ready refuses settings that would void a promise, and prepares statements.
 	ready(ctx context.Context) error
 
-	// queue puts a table behind the queue in which operations wait for this database.
-	queue(table *records.Table) (idem.TxStore, purge.Batch)
+	// queue returns the queue in which operations wait for this database.
+	queue() records.Queue
 }
 
 // connect returns the engine for a database, and its table, which need not exist yet.
@@ -63,5 +71,5 @@ func connect(ctx context.Context, db *sql.DB, dialect Dialect, opts []Option) (e
 	if err != nil {
 		return nil, nil, err
 	}
-	return e, records.NewTable(e.base().sql, e, config.Timeout), nil
+	return e, records.NewTable(e.base().sql, fullEngine{e}, config.Timeout), nil
 }

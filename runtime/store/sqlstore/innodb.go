@@ -42,7 +42,7 @@ const purgeDue = ` idem_records FROM (
 	) AS due STRAIGHT_JOIN idem_records FORCE INDEX (PRIMARY) ON call_key = k AND scope = s AND service = v AND method = m
 	WHERE expires <= UTC_TIMESTAMP(6)`
 
-func innoDBDialect(fresh, deleteVerb string) records.Dialect {
+func innoDBDialect(deleteVerb string) records.Dialect {
 	return records.Dialect{
 		Name:     "mysql",
 		Quote:    "`",
@@ -50,7 +50,6 @@ func innoDBDialect(fresh, deleteVerb string) records.Dialect {
 		FromNow:  `UTC_TIMESTAMP(6) + INTERVAL CAST(%s AS SIGNED) MICROSECOND`,
 		Micros:   `TIMESTAMPDIFF(MICROSECOND, '1970-01-01', %s)`,
 		InWindow: `FROM DUAL WHERE TIMESTAMPDIFF(MICROSECOND, TIMESTAMP '1970-01-01 00:00:00', UTC_TIMESTAMP(6)) BETWEEN $10 AND $11`,
-		Fresh:    fresh,
 		OnUpdate: `, revision = revision + 1`,
 		Purge:    deleteVerb + purgeDue,
 		LostRace: func(err error) bool {
@@ -139,24 +138,36 @@ func (e innoDB) Held(ctx context.Context, id idem.RecordID) (bool, error) {
 	return err == nil && rows > 0, err
 }
 
-// silence returns the wait_timeout for a claim's session. A short one makes the server
-// free the ID soon if this host goes silent.
-func (e innoDB) silence(claim idem.Claim) int64 {
-	if claim.Timeout <= 0 {
+// silence returns the wait_timeout for a transaction's session. A short one makes the
+// server free its locks soon if this host goes silent.
+func (e innoDB) silence(timeout time.Duration) int64 {
+	if timeout <= 0 {
 		return e.waitTimeout
 	}
-	return int64((records.LongestSilence(claim) + time.Second - 1) / time.Second)
+	return int64((records.LongestSilence(timeout) + time.Second - 1) / time.Second)
 }
 
 // insertAndLimitSilence is [claimer.writeClaim] in separate statements. If it changes
 // the session, it has reset run afterwards.
 func (e innoDB) insertAndLimitSilence(ctx context.Context, t *transaction, reset, insert string, args []any) (bool, error) {
 	claimed, err := t.insertAndMark(ctx, insert, args)
-	if claimed && t.claim.Timeout > 0 {
-		t.guard.ResetSession(reset)
-		_, err = t.own.Exec(ctx, fmt.Sprintf("SET wait_timeout = %d", e.silence(t.claim)))
+	if claimed {
+		err = e.limitSilence(ctx, t, t.claim.Timeout, reset)
 	}
 	return claimed, err
+}
+
+func (e innoDB) startUnclaimed(ctx context.Context, t *transaction, timeout time.Duration) error {
+	return e.limitSilence(ctx, t, timeout, e.resetSQL)
+}
+
+func (e innoDB) limitSilence(ctx context.Context, t *transaction, timeout time.Duration, reset string) error {
+	if timeout <= 0 {
+		return nil
+	}
+	t.guard.ResetSession(reset)
+	_, err := t.own.Exec(ctx, fmt.Sprintf("SET wait_timeout = %d", e.silence(timeout)))
+	return err
 }
 
 func (e innoDB) writeReply(ctx context.Context, t *transaction, reply []byte) error {

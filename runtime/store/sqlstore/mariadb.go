@@ -15,8 +15,10 @@ type mariaDB struct {
 	insertSQL string // It takes [records.ClaimArgs].
 }
 
-func newMariaDBBase(db *sql.DB, config records.Config, settings mysqlSettings, fresh string) mariaDB {
-	common := newInnoDB(db, config, settings, innoDBDialect(fresh, `SET STATEMENT sql_safe_updates = 0 FOR DELETE`))
+var mariaDBDialect = innoDBDialect(`SET STATEMENT sql_safe_updates = 0 FOR DELETE`)
+
+func newMariaDBBase(db *sql.DB, config records.Config, settings mysqlSettings, dialect records.Dialect) mariaDB {
+	common := newInnoDB(db, config, settings, dialect)
 	return mariaDB{common, `SET STATEMENT innodb_lock_wait_timeout = 0 FOR ` + common.sql.InsertInWindow}
 }
 
@@ -33,7 +35,7 @@ type mariaDBEngine struct {
 }
 
 func newMariaDB(db *sql.DB, config records.Config, settings mysqlSettings) engine {
-	e := newMariaDBBase(db, config, settings, "")
+	e := newMariaDBBase(db, config, settings, mariaDBDialect)
 	return &mariaDBEngine{
 		mariaDB:   e,
 		claimSQL:  `BEGIN NOT ATOMIC ` + e.insertSQL + `; SET wait_timeout = $12; ` + records.Savepoint + `; END`,
@@ -45,12 +47,8 @@ func (e *mariaDBEngine) ready(ctx context.Context) error {
 	return e.readyWith(ctx, e.insertSQL, e.claimSQL, e.finishSQL)
 }
 
-func (e *mariaDBEngine) Begin(ctx context.Context, claim idem.Claim) (idem.Tx, idem.Record, error) {
-	return e.begin(ctx, claim, e)
-}
-
 func (e *mariaDBEngine) writeClaim(ctx context.Context, t *transaction) (bool, error) {
-	affected, err := t.own.Exec(ctx, e.claimSQL, append(records.ClaimArgs(t.claim), e.silence(t.claim))...)
+	affected, err := t.own.Exec(ctx, e.claimSQL, append(records.ClaimArgs(t.claim), e.silence(t.claim.Timeout))...)
 	if !e.sql.LostRace(err) { // An insert that lost stopped the block before it changed the session.
 		t.guard.ResetSession(e.resetSQL)
 	}
@@ -70,15 +68,13 @@ func (e *mariaDBEngine) writeReply(ctx context.Context, t *transaction, reply []
 type galeraEngine struct{ mariaDB }
 
 func newGalera(db *sql.DB, config records.Config, settings mysqlSettings) engine {
-	return &galeraEngine{newMariaDBBase(db, config, settings, `SET STATEMENT wsrep_sync_wait = 3 FOR `)}
+	dialect := mariaDBDialect
+	dialect.Fresh, dialect.LocalLocks = `SET STATEMENT wsrep_sync_wait = 3 FOR `, true
+	return &galeraEngine{newMariaDBBase(db, config, settings, dialect)}
 }
 
 func (e *galeraEngine) ready(ctx context.Context) error {
 	return e.readyWith(ctx, e.insertSQL, e.updateReplySQL)
-}
-
-func (e *galeraEngine) Begin(ctx context.Context, claim idem.Claim) (idem.Tx, idem.Record, error) {
-	return e.begin(ctx, claim, e)
 }
 
 func (e *galeraEngine) writeClaim(ctx context.Context, t *transaction) (bool, error) {

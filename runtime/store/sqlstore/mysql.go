@@ -18,7 +18,7 @@ type mysqlEngine struct {
 }
 
 func newMySQL(db *sql.DB, config records.Config, settings mysqlSettings) engine {
-	common := newInnoDB(db, config, settings, innoDBDialect("", `DELETE /*+ SET_VAR(sql_safe_updates = OFF) */`))
+	common := newInnoDB(db, config, settings, innoDBDialect(`DELETE /*+ SET_VAR(sql_safe_updates = OFF) */`))
 	return &mysqlEngine{common, common.sql.InsertInWindow + ` AND GET_LOCK(` + lockName("$12") + `, 0)`}
 }
 
@@ -38,10 +38,6 @@ func (e *mysqlEngine) Insert(ctx context.Context, claim idem.Claim) (bool, error
 		return false, err
 	}
 	return true, t.commit(ctx, false, nothingMore)
-}
-
-func (e *mysqlEngine) Begin(ctx context.Context, claim idem.Claim) (idem.Tx, idem.Record, error) {
-	return e.begin(ctx, claim, e)
 }
 
 func (e *mysqlEngine) writeClaim(ctx context.Context, t *transaction) (bool, error) {

@@ -8,9 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/idemgen/idemgen/runtime/idem"
 	"github.com/idemgen/idemgen/runtime/store/internal/admission"
-	"github.com/idemgen/idemgen/runtime/store/internal/purge"
 	"github.com/idemgen/idemgen/runtime/store/internal/records"
 	"github.com/idemgen/idemgen/runtime/store/sqlstore/internal/guard"
 )
@@ -53,9 +51,7 @@ func newPool(db *sql.DB, config records.Config, traits traits) *pool {
 func (p *pool) base() *pool { return p }
 
 // queue suits a server, which works for as many clients at once as the pool has connections.
-func (p *pool) queue(table *records.Table) (idem.TxStore, purge.Batch) {
-	return admission.Limit(table, p.gate), admission.LimitPurge(table.PurgeBatch, p.gate)
-}
+func (p *pool) queue() records.Queue { return records.QueueAt(p.gate) }
 
 // close does not wait long, because a statement can't be closed while an overdue write is using it.
 func (p *pool) close() error {

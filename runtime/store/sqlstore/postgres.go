@@ -3,6 +3,7 @@ package sqlstore
 import (
 	"context"
 	"database/sql"
+	"time"
 
 	"github.com/idemgen/idemgen/runtime/idem"
 	"github.com/idemgen/idemgen/runtime/store/internal/postgres"
@@ -32,10 +33,6 @@ func (e *postgresEngine) Insert(ctx context.Context, claim idem.Claim) (bool, er
 	return e.pg.Insert(ctx, e.pool, claim)
 }
 
-func (e *postgresEngine) Begin(ctx context.Context, claim idem.Claim) (idem.Tx, idem.Record, error) {
-	return e.begin(ctx, claim, e)
-}
-
 func (e *postgresEngine) Held(ctx context.Context, id idem.RecordID) (bool, error) {
 	return e.pg.Held(ctx, e.pool, id)
 }
@@ -46,4 +43,9 @@ func (e *postgresEngine) writeClaim(ctx context.Context, t *transaction) (bool, 
 
 func (e *postgresEngine) writeReply(ctx context.Context, t *transaction, reply []byte) error {
 	return t.finish(ctx, e.pg.Finish, reply)
+}
+
+func (*postgresEngine) startUnclaimed(ctx context.Context, t *transaction, timeout time.Duration) error {
+	_, err := t.own.Exec(ctx, postgres.LimitSilence, postgres.Silence(timeout))
+	return err
 }

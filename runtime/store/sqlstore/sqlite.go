@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+	"time"
 
 	"github.com/idemgen/idemgen/runtime/idem"
 	"github.com/idemgen/idemgen/runtime/store/internal/records"
@@ -48,6 +49,7 @@ type sqliteEngine struct {
 	*pool
 	file                 *sqliteFile
 	insertSQL, finishSQL string
+	lockSQL              string // It changes nothing, but takes the write lock.
 }
 
 func newSQLite(ctx context.Context, db *sql.DB, config records.Config) (engine, error) {
@@ -68,7 +70,12 @@ func newSQLite(ctx context.Context, db *sql.DB, config records.Config) (engine, 
 	if err != nil {
 		return nil, fmt.Errorf("sqlstore: read SQLite's settings: %w", err)
 	}
-	return &sqliteEngine{pool, sqliteFileAt(path), statements.InsertInWindow + ` ON CONFLICT DO NOTHING`, statements.Rename(updateReply)}, nil
+	return &sqliteEngine{
+		pool: pool, file: sqliteFileAt(path),
+		insertSQL: statements.InsertInWindow + ` ON CONFLICT DO NOTHING`,
+		finishSQL: statements.Rename(updateReply),
+		lockSQL:   statements.Rename(`DELETE FROM idem_records WHERE 0`),
+	}, nil
 }
 
 func (e *sqliteEngine) beforeMigrate(ctx context.Context) error {
@@ -94,16 +101,12 @@ func (e *sqliteEngine) ready(ctx context.Context) error {
 			"so a power failure can lose calls that were answered; add _sync=FULL to the DSN for mattn/go-sqlite3, "+
 			"or _pragma=synchronous(FULL) for modernc.org/sqlite", "synchronous", synchronous)
 	}
-	return e.prepare(ctx, e.insertSQL, e.finishSQL, records.Savepoint)
+	return e.prepare(ctx, e.insertSQL, e.finishSQL, e.lockSQL, records.Savepoint)
 }
 
 func (e *sqliteEngine) Insert(ctx context.Context, claim idem.Claim) (bool, error) {
 	affected, err := e.Exec(ctx, e.insertSQL, records.ClaimArgs(claim)...)
 	return affected == 1, err
-}
-
-func (e *sqliteEngine) Begin(ctx context.Context, claim idem.Claim) (idem.Tx, idem.Record, error) {
-	return e.begin(ctx, claim, e)
 }
 
 // Held is always false, because SQLite can't tell. The queue knows what this process holds.
@@ -115,4 +118,10 @@ func (e *sqliteEngine) writeClaim(ctx context.Context, t *transaction) (bool, er
 
 func (e *sqliteEngine) writeReply(ctx context.Context, t *transaction, reply []byte) error {
 	return t.finish(ctx, e.finishSQL, reply)
+}
+
+// startUnclaimed takes the write lock, since a transaction that reads first can't wait for it.
+func (e *sqliteEngine) startUnclaimed(ctx context.Context, t *transaction, _ time.Duration) error {
+	_, err := t.own.Exec(ctx, e.lockSQL)
+	return err
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/idemgen/idemgen/runtime/idem"
 	"github.com/idemgen/idemgen/runtime/store/internal/admission"
-	"github.com/idemgen/idemgen/runtime/store/internal/purge"
 	"github.com/idemgen/idemgen/runtime/store/internal/records"
 )
 
@@ -44,13 +43,12 @@ type sqliteQueue struct {
 	writer, readers *admission.Gate
 }
 
-func (e *sqliteEngine) queue(table *records.Table) (idem.TxStore, purge.Batch) {
-	q := &sqliteQueue{
-		Table: table, name: e.sql.Table, file: e.file,
-		writer:  admission.NewGate(e.file, func() int { return 1 }, e.config.Timeout),
-		readers: admission.NewGate(e.db, func() int { return e.size() - 1 }, e.config.Timeout), // One is for the writer.
-	}
-	return q, admission.LimitPurge(table.PurgeBatch, q.writer)
+func (e *sqliteEngine) queue() records.Queue {
+	writer := admission.NewGate(e.file, func() int { return 1 }, e.config.Timeout)
+	readers := admission.NewGate(e.db, func() int { return e.size() - 1 }, e.config.Timeout) // One is for the writer.
+	return records.Queue{Writers: writer, Readers: readers, Around: func(table *records.Table) idem.TxStore {
+		return &sqliteQueue{Table: table, name: e.sql.Table, file: e.file, writer: writer, readers: readers}
+	}}
 }
 
 func (q *sqliteQueue) Get(ctx context.Context, id idem.RecordID) (idem.Record, error) {

@@ -13,15 +13,21 @@ import (
 	"iter"
 
 	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/internal/backend"
+	"github.com/idemgen/idemgen/runtime/store/internal/admission"
 	"github.com/idemgen/idemgen/runtime/store/internal/purge"
 )
 
 // A Store is an [idem.TxStore] on a [sql.DB]. It is safe for concurrent use.
 type Store struct {
+	source
 	pool    *pool
 	records idem.TxStore // the table, behind the queue that handles overload
 	purger  *purge.Purger
 }
+
+// source lets package durable keep its tables beside the records.
+type source = backend.Source
 
 var _ idem.TxStore = (*Store)(nil)
 
@@ -46,8 +52,9 @@ func New(ctx context.Context, db *sql.DB, dialect Dialect, opts ...Option) (*Sto
 		return nil, errors.Join(err, pool.close())
 	}
 	pool.guard.Relay.Open()
-	queued, purgeBatch := engine.queue(table)
-	return &Store{pool, queued, purge.Start(purgeBatch, pool.config.Purge)}, nil
+	queue := engine.queue()
+	purger := purge.Start(admission.LimitPurge(table.PurgeBatch, queue.Writers), pool.config.Purge)
+	return &Store{table.Source(queue), pool, queue.Around(table), purger}, nil
 }
 
 // Migrate creates the store's tables or brings them up to date, and puts a

@@ -67,16 +67,6 @@ func (p *pool) claim(ctx context.Context, claim idem.Claim, claimer claimer) (*t
 	return t, nil
 }
 
-// begin is [records.Engine.Begin]. It leaves it to the table to read what was in the
-// claim's way, which is sure to be visible only outside this transaction.
-func (p *pool) begin(ctx context.Context, claim idem.Claim, claimer claimer) (idem.Tx, idem.Record, error) {
-	t, err := p.claim(ctx, claim, claimer)
-	if t == nil {
-		return nil, idem.Record{}, err
-	}
-	return t, idem.Record{}, nil
-}
-
 // Context implements [idem.Tx].
 func (t *transaction) Context(ctx context.Context) context.Context {
 	return context.WithValue(ctx, contextKey{t.pool.db}, t)

@@ -28,12 +28,18 @@ const (
 	// Begun is for work that belongs to a handler that has started. It goes first.
 	Begun Class = iota
 
+	// BegunTransaction is for a transaction of a handler that has started. It goes next.
+	BegunTransaction
+
 	// Brief is for new work that takes a statement or two.
 	Brief
 
 	// Transaction is for new work that keeps its connection while a handler runs.
 	Transaction
 )
+
+func (c Class) hasBegun() bool      { return c == Begun || c == BegunTransaction }
+func (c Class) isTransaction() bool { return c == BegunTransaction || c == Transaction }
 
 // ClassOf returns the class of an update. Only a lease's holder updates a running record.
 func ClassOf(update idem.Update) Class {
@@ -100,7 +106,7 @@ func (g *Gate) Enter(ctx context.Context, class Class) error {
 		g.mu.Unlock()
 		return nil
 	}
-	if first := line.Front(); first != nil && class != Begun && time.Since(first.Value.(*waiter).since) > g.timeout/5 {
+	if first := line.Front(); first != nil && !class.hasBegun() && time.Since(first.Value.(*waiter).since) > g.timeout/5 {
 		waiting := line.Len()
 		g.mu.Unlock()
 		return overloaded("%d operations are waiting for %d connections", waiting, slots)
@@ -134,7 +140,7 @@ func (g *Gate) Leave(class Class) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.taken--
-	if class == Transaction {
+	if class.isTransaction() {
 		g.transactions--
 	}
 	g.admitWaiters()
@@ -151,8 +157,8 @@ func Do[Result any](ctx context.Context, g *Gate, class Class, operation func(co
 	return operation(context.WithoutCancel(ctx))
 }
 
-// noteLease says for how long an attempt holds a lease. Zero ends the lease.
-func (q *queue) noteLease(token int64, lease time.Duration) {
+// NoteLease says for how long an attempt holds a lease. Zero ends the lease.
+func (q *queue) NoteLease(token int64, lease time.Duration) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.anyLease() // This forgets expired leases, even if no transaction ever asks.
@@ -178,13 +184,13 @@ func (q *queue) anyLease() bool {
 // hasRoom keeps the last slot from transactions while a lease is held. Going
 // first would be no use to a renewal if slow handlers had every connection.
 func (q *queue) hasRoom(class Class) bool {
-	takesLast := class == Transaction && q.transactions > 0 && q.transactions == q.slots-1
+	takesLast := class.isTransaction() && q.transactions > 0 && q.transactions == q.slots-1
 	return q.taken < q.slots && (!takesLast || !q.anyLease())
 }
 
 func (q *queue) take(class Class) {
 	q.taken++
-	if class == Transaction {
+	if class.isTransaction() {
 		q.transactions++
 	}
 }
@@ -209,8 +215,8 @@ func (q *queue) nextClass() (next Class, found bool) {
 		if first == nil || !q.hasRoom(class) {
 			continue
 		}
-		if class == Begun {
-			return Begun, true
+		if class.hasBegun() {
+			return class, true
 		}
 		if since := first.Value.(*waiter).since; !found || since.Before(earliest) {
 			next, found, earliest = class, true, since

@@ -52,8 +52,8 @@ func TestTheLastSlotIsKeptOnlyWhileALeaseIsHeld(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := newGate(2)
 		mustEnter(t, g, Transaction)
-		for name, end := range map[string]func(){"ended": func() { g.noteLease(1, 0) }, "expired": func() { time.Sleep(time.Minute) }} {
-			g.noteLease(1, time.Minute)
+		for name, end := range map[string]func(){"ended": func() { g.NoteLease(1, 0) }, "expired": func() { time.Sleep(time.Minute) }} {
+			g.NoteLease(1, time.Minute)
 			if err := g.Enter(t.Context(), Transaction); !turnedAway(err) {
 				t.Fatalf("a transaction took the last slot from a lease: %v", err)
 			}
@@ -67,7 +67,7 @@ func TestTheLastSlotIsKeptOnlyWhileALeaseIsHeld(t *testing.T) {
 		}
 
 		lone := newGate(1)
-		lone.noteLease(1, time.Minute)
+		lone.NoteLease(1, time.Minute)
 		mustEnter(t, lone, Transaction)
 	})
 }

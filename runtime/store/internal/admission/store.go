@@ -34,7 +34,7 @@ func (s limited) Insert(ctx context.Context, claim idem.Claim) (idem.Record, err
 	return Do(ctx, s.gate, Brief, func(ctx context.Context) (idem.Record, error) {
 		record, err := s.TxStore.Insert(ctx, claim)
 		if err == nil && record.Token == claim.Token && claim.State == idem.StateRunning {
-			s.gate.noteLease(claim.Token, claim.Lease) // This comes before the slot is free for a transaction to take.
+			s.gate.NoteLease(claim.Token, claim.Lease) // This comes before the slot is free for a transaction to take.
 		}
 		return record, err
 	})
@@ -44,10 +44,10 @@ func (s limited) Update(ctx context.Context, update idem.Update) (bool, error) {
 	return Do(ctx, s.gate, ClassOf(update), func(ctx context.Context) (bool, error) {
 		matched, err := s.TxStore.Update(ctx, update)
 		if matched || err == nil && ClassOf(update) == Begun { // A takeover that fails leaves the lease with its holder.
-			s.gate.noteLease(update.IfToken, 0)
+			s.gate.NoteLease(update.IfToken, 0)
 		}
 		if matched && update.State == idem.StateRunning {
-			s.gate.noteLease(update.Token, update.Lease)
+			s.gate.NoteLease(update.Token, update.Lease)
 		}
 		return matched, err
 	})

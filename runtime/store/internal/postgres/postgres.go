@@ -82,13 +82,30 @@ func NewSQL(table string) SQL {
 
 // ClaimArgs is [records.ClaimArgs] for [SQL.Claim].
 func (s SQL) ClaimArgs(claim idem.Claim) []any {
-	var silence any // NULL leaves the server's own setting.
-	if claim.Timeout > 0 {
-		silence = strconv.FormatInt(records.LongestSilence(claim).Milliseconds(), 10)
-	}
 	first, last := records.Window(claim) // They are sent as times, which the server compares most cheaply.
-	return append(records.WriteArgs(claim.Write), time.UnixMicro(first).UTC(), time.UnixMicro(last).UTC(), s.LockID(claim.ID), silence)
+	return append(records.WriteArgs(claim.Write), time.UnixMicro(first).UTC(), time.UnixMicro(last).UTC(), s.LockID(claim.ID), Silence(claim.Timeout))
 }
+
+// LimitSilence makes the server end the transaction if its holder is silent for too long. It takes [Silence].
+const LimitSilence = `SELECT set_config('idle_in_transaction_session_timeout', $1, true)`
+
+// Silence returns the argument that limits a transaction's silence. With no timeout
+// it is NULL, which leaves the server's own setting.
+func Silence(timeout time.Duration) any {
+	if timeout <= 0 {
+		return nil
+	}
+	return strconv.FormatInt(records.LongestSilence(timeout).Milliseconds(), 10)
+}
+
+// FailingWithoutMatch makes a write fail if it changes no row, by dividing by zero.
+// Only an error stops a COMMIT that was sent along with the write.
+func FailingWithoutMatch(write string) string {
+	return `WITH matched AS (` + write + ` RETURNING 1) SELECT 1 / count(*) FROM matched`
+}
+
+// IsNoMatch reports whether err is how [FailingWithoutMatch] fails.
+func IsNoMatch(err error) bool { return Code(err) == divisionByZero }
 
 // Insert is [records.Engine.Insert] on db.
 func (s SQL) Insert(ctx context.Context, db records.Querier, claim idem.Claim) (bool, error) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/internal/backend"
 )
 
 // A Dialect is what differs in one database's SQL and errors. Its SQL numbers
@@ -26,6 +27,8 @@ type Dialect struct {
 
 	Fresh    string // Fresh is a prefix that makes a statement see every earlier commit.
 	OnUpdate string // OnUpdate holds assignments to add to each update.
+
+	LocalLocks bool // LocalLocks is set for a cluster whose nodes don't see each other's row locks.
 
 	BeforePurge   string // BeforePurge, if set, runs first in the purge's transaction.
 	Purge         string // Purge deletes up to $1 expired records.
@@ -67,7 +70,7 @@ const (
 
 // ErrEndedByHandler means that a call's transaction, or the claim in it, was gone
 // by the time the handler returned.
-var ErrEndedByHandler = errors.New("the call's transaction ended, or lost its claim, while the handler ran")
+var ErrEndedByHandler = backend.ErrEndedEarly
 
 // ExplainCommit returns the error of a commit as [idem.Tx] must report it.
 func (d *Dialect) ExplainCommit(err error) error {
@@ -84,8 +87,17 @@ func (d *Dialect) ExplainCommit(err error) error {
 }
 
 // Refused marks a commit's error as the handler's doing, and not an outage.
-func Refused(err error, advice string) error { return refusal{fmt.Errorf("%w; %s", err, advice)} }
+func Refused(err error, advice string) error {
+	return refusal{fmt.Errorf("%w; %s", err, advice), advice == AdviceEnded}
+}
 
-type refusal struct{ error }
+type refusal struct {
+	error
+	endedByHandler bool
+}
 
 func (r refusal) Unwrap() []error { return []error{r.error, idem.ErrInternal} }
+
+func (r refusal) Is(target error) bool {
+	return r.endedByHandler && errors.Is(target, ErrEndedByHandler)
+}

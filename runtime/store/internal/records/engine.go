@@ -2,8 +2,10 @@ package records
 
 import (
 	"context"
+	"time"
 
 	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/internal/backend"
 )
 
 // An Engine is how one driver holds a claim in one kind of database. Each method
@@ -20,13 +22,17 @@ type Engine interface {
 
 	// Held reports whether an open transaction holds an ID.
 	Held(ctx context.Context, id idem.RecordID) (bool, error)
+
+	// The rest serve [backend.SQL], which describes them. Open is its Begin, and marks the [Savepoint].
+	InsertWith(ctx context.Context, claim idem.Claim, also backend.Statement) (bool, error)
+	Write(ctx context.Context, statements []backend.Statement) error
+	Open(ctx context.Context, isolation idem.Isolation, timeout time.Duration) (backend.Tx, error)
+	Joined(ctx context.Context) Querier
+	Prepare(ctx context.Context, queries ...string) error
 }
 
 // A Querier runs statements.
-type Querier interface {
-	Exec(ctx context.Context, query string, args ...any) (affected int64, err error)
-	Query(ctx context.Context, each func(Row) error, query string, args ...any) error
-}
+type Querier = backend.Querier
 
 // A DB is a pool of connections. When ctx ends, it stops waiting for a commit, or for
 // an Exec, which commits by itself. It cancels neither, if the database can have replicas.
@@ -41,7 +47,7 @@ type DB interface {
 }
 
 // A Row is one row of a result.
-type Row interface{ Scan(dest ...any) error }
+type Row = backend.Row
 
 // Rows are a result, from either driver.
 type Rows interface {

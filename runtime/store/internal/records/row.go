@@ -53,10 +53,10 @@ func WriteArgs(write idem.Write) []any {
 	return append(IDArgs(write.ID), write.Token, write.Fingerprint, reply, lease, keep)
 }
 
-// LongestSilence is how long a database lets a claim's holder stay silent: a
+// LongestSilence is how long a database lets a transaction's holder stay silent: a
 // little past its timeout, and no more than every database can be set to.
-func LongestSilence(claim idem.Claim) time.Duration {
-	return min(claim.Timeout, math.MaxInt32*time.Millisecond-2*time.Second) + time.Second
+func LongestSilence(timeout time.Duration) time.Duration {
+	return min(timeout, math.MaxInt32*time.Millisecond-2*time.Second) + time.Second
 }
 
 // Window returns the bounds within which a claim may be inserted, in microseconds since 1970.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/internal/backend"
 )
 
 //go:embed migrations
@@ -16,10 +17,12 @@ var migrations embed.FS
 // schemaVersion is the number of the last migration, in every dialect.
 const schemaVersion = 1
 
+var recordsSchema = backend.Schema{Files: migrations, Versions: "idem_records_schema", Columns: "version integer PRIMARY KEY"}
+
 // Verify checks that the table is there, at the version that this code knows.
 func (t *Table) Verify(ctx context.Context) error {
 	return t.attempt(ctx, func(ctx context.Context) error {
-		version, err := t.version(ctx, t.engine)
+		version, err := t.version(ctx, t.engine, recordsSchema)
 		switch {
 		case err != nil:
 			return err
@@ -41,34 +44,37 @@ func (t *Table) Verify(ctx context.Context) error {
 // Migrate applies the migrations that the table lacks. If there are none it
 // only reads, and so neither needs the right to run DDL nor waits for writers.
 func (t *Table) Migrate(ctx context.Context) error {
-	err := t.sql.Retry(ctx, func(ctx context.Context) error {
-		if version, err := t.version(ctx, t.engine); err != nil || version >= schemaVersion {
-			return err
-		}
-		return t.engine.InTx(ctx, func(tx Querier) error { return t.upgrade(ctx, tx) })
-	})
-	if err != nil {
+	if err := t.migrate(ctx, recordsSchema); err != nil {
 		return fmt.Errorf("idem: migrate table %s: %w", t.sql.Table, err)
 	}
 	return t.Verify(ctx)
 }
 
-func (t *Table) upgrade(ctx context.Context, tx Querier) error {
-	// The version is read again under the lock, where a missing table would abort the transaction.
-	const versions = "CREATE TABLE IF NOT EXISTS idem_records_schema (version integer PRIMARY KEY)"
-	if err := t.runScript(ctx, tx, t.sql.MigrationLock+";"+versions); err != nil {
-		return err
-	}
-	version, err := t.version(ctx, tx)
+func (t *Table) migrate(ctx context.Context, schema backend.Schema) error {
+	files, err := fs.Glob(schema.Files, "migrations/"+t.sql.Name+"/*.sql")
 	if err != nil {
 		return err
 	}
-	files, err := fs.Glob(migrations, "migrations/"+t.sql.Name+"/*.sql")
+	return t.sql.Retry(ctx, func(ctx context.Context) error {
+		if version, err := t.version(ctx, t.engine, schema); err != nil || version >= len(files) {
+			return err
+		}
+		return t.engine.InTx(ctx, func(tx Querier) error { return t.upgrade(ctx, tx, schema, files) })
+	})
+}
+
+func (t *Table) upgrade(ctx context.Context, tx Querier, schema backend.Schema, files []string) error {
+	// The version is read again under the lock, where a missing table would abort the transaction.
+	versions := fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s)", schema.Versions, schema.Columns)
+	if err := t.runScript(ctx, tx, t.sql.MigrationLock+";"+versions); err != nil {
+		return err
+	}
+	version, err := t.version(ctx, tx, schema)
 	if err != nil {
 		return err
 	}
 	for _, file := range files[min(version, len(files)):] {
-		script, err := migrations.ReadFile(file)
+		script, err := fs.ReadFile(schema.Files, file)
 		if err != nil {
 			return err
 		}
@@ -93,8 +99,8 @@ func (t *Table) runScript(ctx context.Context, tx Querier, script string) error 
 	return nil
 }
 
-func (t *Table) version(ctx context.Context, db Querier) (version int, err error) {
-	err = db.Query(ctx, Into(&version), t.sql.Rename(t.sql.Fresh+"SELECT COALESCE(MAX(version), 0) FROM idem_records_schema"))
+func (t *Table) version(ctx context.Context, db Querier, schema backend.Schema) (version int, err error) {
+	err = db.Query(ctx, Into(&version), t.sql.Rename(t.sql.Fresh+"SELECT COALESCE(MAX(version), 0) FROM "+schema.Versions))
 	if err != nil && !t.sql.NoTable(err) {
 		return 0, fmt.Errorf("idem: read the schema version of table %s: %w", t.sql.Table, err)
 	}

@@ -19,13 +19,13 @@ type Table struct {
 	engine  Engine
 	timeout time.Duration
 
-	late          lateWrites
-	lastReconnect atomic.Int64 // in Unix nanoseconds
+	late          *lateWrites
+	lastReconnect *atomic.Int64 // in Unix nanoseconds
 }
 
 // NewTable returns a table. It does not touch the database.
 func NewTable(sql *SQL, engine Engine, timeout time.Duration) *Table {
-	return &Table{sql: sql, engine: engine, timeout: timeout, late: lateWrites{counts: map[idem.RecordID]int{}}}
+	return &Table{sql: sql, engine: engine, timeout: timeout, late: &lateWrites{counts: map[idem.RecordID]int{}}, lastReconnect: new(atomic.Int64)}
 }
 
 // Insert implements [idem.Store].

@@ -1,0 +1,36 @@
+package memstore
+
+import (
+	"container/heap"
+	"context"
+	"sync"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+)
+
+// memory implements backend.Memory, for packages that keep their own state beside the records.
+type memory struct {
+	*Store
+	attach   sync.Once
+	attached any
+}
+
+func (m *memory) Now() time.Time { return m.now() }
+
+func (m *memory) Attached(create func() any) any {
+	m.attach.Do(func() { m.attached = create() })
+	return m.attached
+}
+
+func (m *memory) Answer(id idem.RecordID, reply []byte, keep time.Duration) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	e := m.entries[id]
+	e.reply, e.leased, e.expires = reply, false, after(m.now(), keep)
+	heap.Fix(&m.expiries, e.position)
+}
+
+func (m *memory) Open() idem.Tx { return &tx{store: m.Store} }
+
+func (m *memory) InTx(ctx context.Context) bool { return ctx.Value(txKey{m.Store}) != nil }

@@ -1,0 +1,93 @@
+package pgxstore
+
+// This file is the part of the engine that serves tables other than the records.
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/internal/backend"
+	"github.com/idemgen/idemgen/runtime/store/internal/admission"
+	"github.com/idemgen/idemgen/runtime/store/internal/postgres"
+	"github.com/idemgen/idemgen/runtime/store/internal/records"
+)
+
+// Prepare leaves it to pgx, whose settings say if a pooler allows it.
+func (*engine) Prepare(context.Context, ...string) error { return nil }
+
+func (e *engine) InsertWith(ctx context.Context, claim idem.Claim, also backend.Statement) (bool, error) {
+	affected, err := e.write(ctx, []backend.Statement{{SQL: e.sql.Claim, Args: e.sql.ClaimArgs(claim)}, also})
+	return affected == 1, err
+}
+
+func (e *engine) Write(ctx context.Context, statements []backend.Statement) error {
+	_, err := e.write(ctx, statements)
+	return err
+}
+
+// write sends statements as one batch, which PostgreSQL runs as one transaction.
+// It returns how many rows the first of them affected.
+func (e *engine) write(ctx context.Context, statements []backend.Statement) (int64, error) {
+	conn, err := e.acquireToWrite(ctx)
+	if err != nil {
+		return 0, err
+	}
+	defer conn.Release()
+	session := conn.Conn()
+	return admission.AwaitCount(ctx, e.gate, e.setAside(conn), func(ctx context.Context) (affected int64, err error) {
+		var batch pgx.Batch
+		queue(&batch, statements)
+		batch.QueuedQueries[0].Exec(func(tag pgconn.CommandTag) error {
+			affected = tag.RowsAffected()
+			return nil
+		})
+		err = session.SendBatch(ctx, &batch).Close()
+		return affected, err
+	})
+}
+
+func queue(batch *pgx.Batch, statements []backend.Statement) {
+	for _, statement := range statements {
+		if !statement.MustMatch {
+			batch.Queue(statement.SQL, statement.Args...)
+			continue
+		}
+		batch.Queue(postgres.FailingWithoutMatch(statement.SQL), statement.Args...).Fn = func(results pgx.BatchResults) error {
+			_, err := results.Exec()
+			if postgres.IsNoMatch(err) {
+				return backend.ErrNoMatch
+			}
+			return err
+		}
+	}
+}
+
+func (e *engine) Open(ctx context.Context, isolation idem.Isolation, timeout time.Duration) (backend.Tx, error) {
+	t, err := e.newTransaction(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := t.begin(ctx, isolation, postgres.LimitSilence, postgres.Silence(timeout)); err != nil {
+		t.release(ctx)
+		return nil, err
+	}
+	return unclaimed{t}, nil
+}
+
+// unclaimed is a transaction that holds no claim. It implements [backend.Tx].
+type unclaimed struct{ *transaction }
+
+func (t unclaimed) Commit(ctx context.Context, discard bool, last ...backend.Statement) error {
+	return t.commit(ctx, discard, last)
+}
+
+func (e *engine) Joined(ctx context.Context) records.Querier {
+	if t, ok := ctx.Value(contextKey{e.pool}).(*transaction); ok {
+		return querier{&guard{t: t}}
+	}
+	return nil
+}

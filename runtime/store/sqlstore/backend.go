@@ -1,0 +1,83 @@
+package sqlstore
+
+// This file is the part of the engines that serves tables other than the records.
+
+import (
+	"context"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/internal/backend"
+	"github.com/idemgen/idemgen/runtime/store/internal/records"
+)
+
+// A fullEngine is a [records.Engine]: an engine, with what is the same for all of them.
+type fullEngine struct{ engine }
+
+func (e fullEngine) Begin(ctx context.Context, claim idem.Claim) (idem.Tx, idem.Record, error) {
+	t, err := e.base().claim(ctx, claim, e.engine)
+	if t == nil {
+		// The table reads what was in the way, which is sure to be visible only outside this transaction.
+		return nil, idem.Record{}, err
+	}
+	return t, idem.Record{}, nil
+}
+
+func (e fullEngine) InsertWith(ctx context.Context, claim idem.Claim, also backend.Statement) (bool, error) {
+	t, err := e.base().claim(ctx, claim, e.engine)
+	if t == nil {
+		return false, err
+	}
+	return true, unclaimed{t}.Commit(ctx, false, also)
+}
+
+func (e fullEngine) Write(ctx context.Context, statements []backend.Statement) error {
+	tx, err := e.Open(ctx, idem.IsolationReadCommitted, e.base().config.Timeout)
+	if err != nil {
+		return err
+	}
+	return tx.Commit(ctx, false, statements...)
+}
+
+func (e fullEngine) Open(ctx context.Context, isolation idem.Isolation, timeout time.Duration) (backend.Tx, error) {
+	p := e.base()
+	if err := p.gate.MayWrite(); err != nil {
+		return nil, err
+	}
+	t, err := p.open(ctx, isolationLevels[isolation])
+	if err != nil {
+		return nil, err
+	}
+	if err = e.startUnclaimed(ctx, t, timeout); err == nil {
+		_, err = t.own.Exec(ctx, records.Savepoint)
+	}
+	if err != nil {
+		_ = t.Rollback(ctx) // err says more.
+		return nil, err
+	}
+	return unclaimed{t}, nil
+}
+
+// unclaimed is a transaction that has no reply to write. It implements [backend.Tx].
+type unclaimed struct{ *transaction }
+
+func (t unclaimed) Commit(ctx context.Context, discard bool, last ...backend.Statement) error {
+	ctx, cancel := t.detach(ctx)
+	defer cancel()
+	return t.pool.sql.ExplainCommit(t.commit(ctx, discard, func(ctx context.Context) error { return records.Run(ctx, t.own, last) }))
+}
+
+func (e fullEngine) Joined(ctx context.Context) records.Querier {
+	if t, ok := ctx.Value(contextKey{e.base().db}).(*transaction); ok {
+		return e.base().on(t.guard.DB())
+	}
+	return nil
+}
+
+// Prepare leaves PostgreSQL's statements to the driver, whose settings say if a pooler allows it.
+func (e fullEngine) Prepare(ctx context.Context, queries ...string) error {
+	if p := e.base(); !p.numbered {
+		return p.prepare(ctx, queries...)
+	}
+	return nil
+}
