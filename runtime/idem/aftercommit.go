@@ -10,12 +10,13 @@ import (
 
 // AfterCommit runs work in a goroutine of its own once the success of the handler
 // that ctx belongs to is recorded: by its transaction in [ModeTx], and after it has
-// returned in [ModeLease]. If that run of the handler fails, work never starts.
+// returned in the other modes. In a transaction of package durable, work waits for that
+// transaction instead. If that run of the handler fails, work never starts.
 // Work may make deduplicated calls. Its context has the request's values, no
 // deadline and no transaction. [Server.Drain] waits for it, and a panic is logged.
 //
 // work runs at most once, and is lost if the server dies or a transaction's commit is
-// not acknowledged. What must happen belongs in an outbox table. Outside a
+// not acknowledged. What must happen belongs in an outbox. Outside a
 // deduplicated handler, work starts at once.
 func AfterCommit(ctx context.Context, work func(ctx context.Context)) {
 	switch handler, ok := ctx.Value(handlerKey{}).(*handlerContext); {
@@ -46,10 +47,15 @@ func (c *serverCall) startWork(ctx context.Context, work func(context.Context)) 
 // It needs the request's context, without cancellation.
 func (c *serverCall) answerRecorded(ctx context.Context) {
 	if c.succeeded != nil {
-		committed := *c.succeeded
-		committed.Context = ctx
-		committed.queue.commit(committed)
+		c.succeeded.commit(ctx)
 	}
+}
+
+// commit starts the work that waits in c, with the values of ctx.
+func (c *handlerContext) commit(ctx context.Context) {
+	committed := *c
+	committed.Context = ctx
+	c.queue.commit(committed)
 }
 
 // A workQueue holds the work that waits for one run of a handler to be committed.

@@ -26,20 +26,20 @@ func ContextWithKey(ctx context.Context, key string) context.Context {
 	return context.WithValue(ctx, callNameKey{}, namedKey(key))
 }
 
-// ContextWithStep names a deduplicated call that a [ModeLease] handler makes.
-// The call's key is [StepKey], so a rerun of the handler repeats it. Give each
+// ContextWithStep names a deduplicated call that a [ModeLease] or [ModeSteps] handler
+// makes. The call's key is [StepKey], so a rerun of the handler repeats it. Give each
 // call its own name, and the callee a TTL that covers the caller's.
 func ContextWithStep(ctx context.Context, name string) context.Context {
 	return context.WithValue(ctx, callNameKey{}, namedStep(name))
 }
 
-// StepKey returns a key for a call that a [ModeLease] handler makes to a third
-// party. It derives from name and the handler's scope, service, method and key,
+// StepKey returns a key for a call that a [ModeLease] or [ModeSteps] handler makes to a
+// third party. It derives from name and the handler's scope, service, method and key,
 // and is "st-" and 32 hexadecimal digits. Outside such a handler it is an error.
 func StepKey(ctx context.Context, name string) (string, error) {
 	handler, ok := ctx.Value(handlerKey{}).(*handlerContext)
-	if !ok || handler.mode != ModeLease {
-		return "", errors.New("idem: steps need the context of a handler with mode=lease")
+	if !ok || !handler.hasStepKeys {
+		return "", errors.New("idem: steps need the context of a handler with mode=lease or mode=steps")
 	}
 	if name == "" {
 		return "", errors.New("idem: a step needs a name")
@@ -57,6 +57,16 @@ func StepKey(ctx context.Context, name string) (string, error) {
 func HandlerKey(ctx context.Context) string {
 	if handler, ok := ctx.Value(handlerKey{}).(*handlerContext); ok {
 		return handler.id.Key
+	}
+	return ""
+}
+
+// HandlerScope returns the scope of the call that a handler is serving. It works where
+// no request is left to tell, as in a recovered [ModeSteps] call or in an outbox's
+// transport and answer functions. It is "" outside a deduplicated handler.
+func HandlerScope(ctx context.Context) string {
+	if handler, ok := ctx.Value(handlerKey{}).(*handlerContext); ok {
+		return handler.id.Scope
 	}
 	return ""
 }
@@ -80,12 +90,14 @@ type handlerContext struct {
 	context.Context
 	call  *serverCall
 	id    RecordID
-	mode  Mode
+	mode  Mode       // It is ModeTx for all code that runs inside a transaction.
 	queue *workQueue // It is nil outside a deduplicated handler.
+
+	hasStepKeys bool
 }
 
 func (c *serverCall) newHandlerContext(ctx context.Context, mode Mode) *handlerContext {
-	handler := &handlerContext{Context: ctx, call: c, id: c.claim.ID, mode: mode}
+	handler := &handlerContext{Context: ctx, call: c, id: c.claim.ID, mode: mode, hasStepKeys: mode == ModeLease || mode == ModeSteps}
 	if mode != ModeNone {
 		handler.queue = new(workQueue)
 		return handler
@@ -131,13 +143,20 @@ func checkNestedCall(ctx context.Context, named bool) *Problem {
 	case !ok, handler.queue.hasCommitted():
 		return nil
 	case handler.mode == ModeTx:
-		return explain(ErrBadRequest, "the handler of %s.%s has mode=tx, and its rollback could not undo this call; "+
-			"declare it mode=lease and name the call with idem.ContextWithStep, make the call in idem.AfterCommit, or write it to an outbox table",
-			handler.id.Service, handler.id.Method)
+		return explain(ErrBadRequest, "%s runs in a transaction (mode=tx), whose rollback could not undo this call; "+
+			"declare the callee with //idem:outbox and queue the call, make it in a durable.Call step (mode=steps), "+
+			"or name it with idem.ContextWithStep (mode=lease)", handler.owner())
 	case !named:
-		return explain(ErrMissingKey, "the handler of %s.%s may run again, and would repeat this call under a new key; "+
-			"name the call with idem.ContextWithStep (in mode=lease) or idem.ContextWithKey",
-			handler.id.Service, handler.id.Method)
+		return explain(ErrMissingKey, "%s may run again, and would repeat this call under a new key; "+
+			"name the call with idem.ContextWithStep (in mode=lease or mode=steps) or idem.ContextWithKey", handler.owner())
 	}
 	return nil
+}
+
+// owner says whose context this is, for an error message.
+func (c *handlerContext) owner() string {
+	if c.call.method == nil {
+		return "this function"
+	}
+	return "the handler of " + c.call.method.String()
 }

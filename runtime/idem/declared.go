@@ -1,6 +1,7 @@
 package idem
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
 
@@ -70,7 +71,7 @@ func DeclareType[E error](code string, status int) DeclaredError {
 // returns the error, its transaction rolls back and the key stays free for a
 // corrected request. The caller gets the error and does not retry, but the outcome
 // is [Unknown], because a delayed copy of the request could still succeed.
-// A [ModeLease] handler can't free its key, so there the error is recorded.
+// The other modes can't free a key, so there the error is recorded.
 func (e DeclaredError) Unrecorded() DeclaredError {
 	e.unrecorded = true
 	return e
@@ -92,24 +93,12 @@ type finalError struct {
 // finalErrorOf returns the answer that err is, or else err as the cause of a
 // transient failure.
 func finalErrorOf(declarations []DeclaredError, err error) (*finalError, error) {
-	for cause := range ownCauses(err) {
-		// Nothing is final that rests on a call without an answer. A read's answers
-		// are never recorded, so they are Unknown too.
-		call, ok := cause.(*callError)
-		if ok && call.outcome == Unknown && (call.retryable || call.method.dedupe.Mode != ModeNone) {
-			return nil, err
-		}
+	if restsOnUnknownCall(err) {
+		return nil, err
 	}
 	for cause := range ownCauses(err) {
-		for _, declared := range declarations {
-			if matched := declared.match(cause); matched != nil {
-				data, encodeErr := declared.encode(matched)
-				if encodeErr != nil {
-					return nil, fmt.Errorf("the declared error %q can't be encoded: %w", declared.code, encodeErr)
-				}
-				problem := &Problem{Status: declared.status, Code: declared.code, Detail: matched.Error(), Data: data}
-				return &finalError{problem, declared.unrecorded}, nil
-			}
+		if final, encodeErr := asDeclared(declarations, cause); final != nil || encodeErr != nil {
+			return final, encodeErr
 		}
 		if own, ok := cause.(*Problem); ok && reply.CheckFailure(own.Code, own.Status) == nil {
 			problem := &Problem{Status: own.Status, Code: own.Code, Detail: own.Detail, Data: own.Data, RetryAfter: own.RetryAfter}
@@ -117,4 +106,50 @@ func finalErrorOf(declarations []DeclaredError, err error) (*finalError, error) 
 		}
 	}
 	return nil, err
+}
+
+// finalErrorOfStep is finalErrorOf for a step's function. There another service's
+// Failed answer counts too, if it is an error that this method declares.
+func finalErrorOfStep(declarations []DeclaredError, err error) (*finalError, error) {
+	final, transient := finalErrorOf(declarations, err)
+	if transient == nil || restsOnUnknownCall(err) {
+		return final, transient
+	}
+	for cause := range ownCauses(err) {
+		if call, ok := cause.(*callError); ok && call.outcome == Failed {
+			for answer := range ownCauses(errors.Join(call.Unwrap()...)) {
+				if final, encodeErr := asDeclared(declarations, answer); final != nil || encodeErr != nil {
+					return final, encodeErr
+				}
+			}
+		}
+	}
+	return nil, transient
+}
+
+// restsOnUnknownCall reports whether err wraps a call without an answer, in which case
+// nothing about it is final. A read's answers don't count, though they are Unknown too.
+func restsOnUnknownCall(err error) bool {
+	for cause := range ownCauses(err) {
+		call, ok := cause.(*callError)
+		if ok && call.outcome == Unknown && (call.retryable || call.method.dedupe.Mode != ModeNone) {
+			return true
+		}
+	}
+	return false
+}
+
+// asDeclared returns the answer for cause if that itself is a declared error, and otherwise nil.
+func asDeclared(declarations []DeclaredError, cause error) (*finalError, error) {
+	for _, declared := range declarations {
+		if matched := declared.match(cause); matched != nil {
+			data, err := declared.encode(matched)
+			if err != nil {
+				return nil, fmt.Errorf("the declared error %q can't be encoded: %w", declared.code, err)
+			}
+			problem := &Problem{Status: declared.status, Code: declared.code, Detail: matched.Error(), Data: data}
+			return &finalError{problem, declared.unrecorded}, nil
+		}
+	}
+	return nil, nil
 }

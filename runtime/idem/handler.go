@@ -17,6 +17,7 @@ import (
 type Handler interface {
 	declared() *declaration
 	serveEncoded(ctx context.Context, call *serverCall, body []byte) Response
+	load(call *serverCall, request []byte) error
 }
 
 // Handler binds the method to its implementation, for [NewServer].
@@ -96,7 +97,6 @@ func (h *typedHandler[Req, Res]) serve(ctx context.Context, call *serverCall, re
 	if problem := call.followMergedText(ctx, OpCall); problem != nil {
 		return Response{Problem: problem}
 	}
-	codec := h.method.codec()
 	if h.declaration.dedupe.Mode != ModeNone {
 		var err error
 		if call.fingerprint, err = h.fingerprint(req); err != nil {
@@ -109,6 +109,9 @@ func (h *typedHandler[Req, Res]) serve(ctx context.Context, call *serverCall, re
 			return Response{Problem: problem}
 		}
 	}
+	if h.declaration.dedupe.Mode == ModeSteps {
+		return h.serveSteps(ctx, call, req)
+	}
 	call.work = func(ctx context.Context, rerun bool) ([]byte, error) {
 		req := req
 		if rerun {
@@ -120,17 +123,22 @@ func (h *typedHandler[Req, Res]) serve(ctx context.Context, call *serverCall, re
 				return nil, errArgumentsChanged
 			}
 		}
-		res, err := h.implementation(ctx, req)
-		if err != nil {
-			return nil, err
-		}
-		body, err := codec.EncodeResult(res)
-		if err != nil {
-			return nil, fmt.Errorf("%w: %s", errUnrecordable, err.Error())
-		}
-		return body, nil
+		return h.invoke(ctx, req)
 	}
 	return call.serve(ctx)
+}
+
+// invoke runs the implementation, and encodes its result.
+func (h *typedHandler[Req, Res]) invoke(ctx context.Context, req Req) ([]byte, error) {
+	res, err := h.implementation(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	body, err := h.method.codec().EncodeResult(res)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %s", errUnrecordable, err.Error())
+	}
+	return body, nil
 }
 
 func (h *typedHandler[Req, Res]) fingerprint(req Req) (fingerprint.Sum, error) {

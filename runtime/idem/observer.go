@@ -1,6 +1,9 @@
 package idem
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // An Observer is told what clients, servers and stores do, for traces and
 // metrics; package idemotel has one. It never sees arguments or results.
@@ -19,6 +22,13 @@ const (
 	ActivityAttempt                         // one request of a client
 	ActivityServe                           // one request at a server
 	ActivityPurge                           // one purge of a store
+
+	// The rest come from package durable.
+
+	ActivityStore   // storing a steps call or an outbox's entry, to which an observer may add a Header
+	ActivityStep    // one run of a step's function
+	ActivityRecover // a worker's run of a stored call, with the Header that was stored
+	ActivitySurvey  // a worker's count of the stored calls
 )
 
 // An Activity is a piece of work that is starting.
@@ -35,6 +45,9 @@ type Activity struct {
 
 	// Header is [Request.Header]. An observer may add to an attempt's, and read a server's.
 	Header map[string][]string
+
+	Step   string // Step is the name of a step.
+	Outbox string // Outbox is the name of the outbox that the call is in, if any.
 }
 
 // An Ending tells how an activity went.
@@ -50,6 +63,18 @@ type Ending struct {
 	// Key is the key that a request was served under. It differs from [Activity.Key]
 	// if the server found it only later, as in a field of the request.
 	Key string
+
+	// Backlogs is what a survey found. It is a pointer so that Endings can be compared.
+	Backlogs *[]Backlog
+}
+
+// A Backlog counts the unfinished calls of one steps method, or of one method in an outbox.
+type Backlog struct {
+	Outbox, Service, Method string
+
+	Pending int64         // Pending calls are running, or will be run again.
+	Stuck   int64         // Stuck calls wait for an operator.
+	Oldest  time.Duration // Oldest is the age of the oldest call of either kind.
 }
 
 func observe(ctx context.Context, observer Observer, activity Activity) (context.Context, func(Ending)) {

@@ -37,6 +37,9 @@ type Server struct {
 	scope    Scope
 	handlers map[route]Handler
 
+	worker    stepsWorker          // It is nil unless an option gave one.
+	acceptors map[route]acceptFunc // The worker has given one for each steps method.
+
 	logger             *slog.Logger
 	observer           Observer
 	checks             []func(context.Context, Incoming) error
@@ -52,13 +55,17 @@ type Server struct {
 type route struct{ service, method string }
 
 // NewServer returns a server for generated code to wrap. It refuses a [ModeTx]
-// method on a store without transactions. If every method has [ModeNone], store
-// and scope may be nil.
+// method on a store without transactions, and a [ModeSteps] method without a worker.
+// If every method has [ModeNone], store and scope may be nil.
 func NewServer(store Store, scope Scope, handlers []Handler, opts ...ServerOption) (*Server, error) {
-	s := &Server{store: store, scope: scope, handlers: map[route]Handler{}, maxReplyBytes: 4 << 20}
+	s := &Server{store: store, scope: scope, handlers: map[route]Handler{}, acceptors: map[route]acceptFunc{}, maxReplyBytes: 4 << 20}
 	s.txStore, _ = store.(TxStore)
 	for _, opt := range opts {
-		opt.applyToServer(s)
+		if worker, ok := opt.(stepsWorker); ok {
+			s.worker = worker
+		} else {
+			opt.applyToServer(s)
+		}
 	}
 	var errs []error
 	for _, handler := range handlers {
@@ -70,6 +77,13 @@ func NewServer(store Store, scope Scope, handlers []Handler, opts ...ServerOptio
 	}
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
+	}
+	for _, handler := range handlers {
+		if d := handler.declared(); d.dedupe.Mode == ModeSteps {
+			if err := s.handToWorker(handler); err != nil {
+				return nil, fmt.Errorf("idem: %s: %w", d, err)
+			}
+		}
 	}
 	return s, nil
 }
@@ -85,7 +99,7 @@ func (s *Server) validate(d *declaration) error {
 		return fmt.Errorf("the names of a service and a method must each have 1 to %d bytes", maxNameBytes)
 	case s.handlers[route{d.service, d.name}] != nil:
 		return errors.New("the method has two handlers")
-	case dedupe.Mode < ModeTx || dedupe.Mode > ModeNone || min(dedupe.TTL, dedupe.HandlerTimeout, dedupe.Lease) < 0:
+	case dedupe.Mode < ModeTx || dedupe.Mode > ModeSteps || min(dedupe.TTL, dedupe.HandlerTimeout, dedupe.Lease, dedupe.RecoverFor) < 0:
 		return fmt.Errorf("%+v has an unknown mode or a negative duration", dedupe)
 	case dedupe.Mode == ModeNone:
 		return nil
@@ -95,6 +109,8 @@ func (s *Server) validate(d *declaration) error {
 		return errors.New("the scope is nil; if all callers are one, pass idem.Unscoped")
 	case dedupe.Mode == ModeTx && s.txStore == nil:
 		return fmt.Errorf("mode=tx needs a store with transactions, and %T has none; use a SQL store, or declare mode=lease", s.store)
+	case dedupe.Mode == ModeSteps && s.worker == nil:
+		return errNoWorker
 	}
 	return setup.FaultOf(s.store)
 }

@@ -1,0 +1,162 @@
+package durable
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/internal/bridge"
+	"github.com/idemgen/idemgen/runtime/internal/journal"
+	"github.com/idemgen/idemgen/runtime/snowflake"
+)
+
+// An Outbox holds the calls that have been queued for one destination, until its worker
+// has sent them. Generated code wraps it in a type with the service's own methods.
+type Outbox struct {
+	worker     *Worker
+	name       string
+	transport  idem.Transport
+	recoverFor time.Duration
+	lanes      map[route]*lane
+}
+
+type route struct{ service, method string }
+
+// An OutboxMethod is a method that an outbox can queue, as [Queued] makes it.
+type OutboxMethod interface {
+	route() route
+	check() error
+	addTo(*Outbox) *lane
+}
+
+// Queued binds a method to the function that receives its answers, which may be nil.
+//
+// The function runs in the transaction that removes the call from the outbox, so what it
+// writes through the store's DB(ctx) commits once. It gets a result, or an error whose
+// outcome is [idem.Failed]. If it returns an error, it is rolled back and run again later.
+// Without a function, a call that fails is stuck, so that the failure is not lost.
+func Queued[Req, Res any](method *idem.Method[Req, Res], answer func(ctx context.Context, req Req, res Res, err error) error) OutboxMethod {
+	return queuedMethod[Req, Res]{method, answer}
+}
+
+// NewOutbox returns an outbox for generated code to wrap. Its calls are stored under name,
+// which must stay the same from one release to the next, and is used once on a worker.
+func NewOutbox(worker *Worker, name string, transport idem.Transport, methods []OutboxMethod, opts ...OutboxOption) (*Outbox, error) {
+	o := &Outbox{worker: worker, name: name, transport: transport, recoverFor: 12 * time.Hour, lanes: map[route]*lane{}}
+	for _, opt := range opts {
+		opt(o)
+	}
+	if err := o.check(methods); err != nil {
+		return nil, fmt.Errorf("durable: outbox %.255q: %w", name, err)
+	}
+	worker.mu.Lock()
+	taken := worker.outboxes[name]
+	worker.outboxes[name] = true
+	worker.mu.Unlock()
+	if taken {
+		return nil, fmt.Errorf("durable: the worker already has an outbox named %q; make it once, and share it", name)
+	}
+	for _, method := range methods {
+		o.lanes[method.route()] = method.addTo(o)
+	}
+	return o, nil
+}
+
+func (o *Outbox) check(methods []OutboxMethod) error {
+	switch {
+	case o.worker == nil || o.transport == nil:
+		return errors.New("the worker or the transport is nil")
+	case o.name == "" || len(o.name) > maxNameBytes:
+		return fmt.Errorf("the name has %d bytes, and must have 1 to %d", len(o.name), maxNameBytes)
+	case o.recoverFor <= 0:
+		return fmt.Errorf("recover-for is %s, and must be positive", o.recoverFor)
+	}
+	seen := map[route]bool{}
+	for _, method := range methods {
+		r, err := method.route(), method.check()
+		if err == nil && seen[r] {
+			err = errors.New("it is given twice")
+		}
+		if seen[r] = true; err != nil {
+			return fmt.Errorf("%s.%s: %w", r.service, r.method, err)
+		}
+	}
+	return nil
+}
+
+// Enqueue stores a call in the transaction that ctx has on the worker's database, and returns
+// its key. The call is sent if and only if that transaction commits. Without one, Enqueue fails.
+//
+// The key is the request's own if the method has a key field, or the one that
+// [idem.ContextWithKey] or [idem.ContextWithStep] names. Otherwise it is a new one.
+func Enqueue[Req, Res any](ctx context.Context, outbox *Outbox, method *idem.Method[Req, Res], req Req) (key string, _ error) {
+	key, err := enqueue(ctx, outbox, method, req)
+	if err != nil {
+		return "", fmt.Errorf("durable: queue %s.%s in outbox %q: %w", method.Service, method.Name, outbox.name, err)
+	}
+	return key, nil
+}
+
+var errNoTransaction = errors.New("the context has no transaction on the worker's database; " +
+	"queue the call in a tx handler, a durable.Tx step, an answer function or Worker.InTx, with the context that it is given")
+
+func enqueue[Req, Res any](ctx context.Context, o *Outbox, method *idem.Method[Req, Res], req Req) (key string, err error) {
+	l, scope := o.lanes[route{method.Service, method.Name}], idem.HandlerScope(ctx)
+	switch {
+	case l == nil:
+		return "", errors.New("the outbox was not made with this method")
+	case !o.worker.journal.InTx(ctx):
+		return "", errNoTransaction
+	case len(scope) > maxNameBytes:
+		return "", fmt.Errorf("the scope has %d bytes, and the limit is %d", len(scope), maxNameBytes)
+	}
+	if key, err = keyOf(ctx, method, req); err != nil {
+		return "", err
+	}
+	entry := journal.Call{
+		ID: journal.NewID(), Queue: l.queues[0], Outbox: o.name, RecoverFor: o.recoverFor,
+		Record: idem.RecordID{Key: key, Scope: scope, Service: method.Service, Method: method.Name},
+	}
+	codec := codecOf(method)
+	if entry.Request, err = codec.EncodeRequest(req); err != nil {
+		return "", fmt.Errorf("the request can't be encoded: %w", err)
+	}
+	// The fingerprint is that of the request as a worker will decode it for the answer function.
+	_, sum, err := bridge.DecodeRequest(codec, entry.Request)
+	if err != nil {
+		return "", fmt.Errorf("the request can't be decoded again: %w", err)
+	}
+	entry.Fingerprint = sum[:]
+
+	storeCtx, end := l.job.Load().observeStoring(ctx, &entry)
+	err = o.worker.journal.Enqueue(storeCtx, entry, keyLifetime(key, method.Dedupe))
+	if end(idem.Ending{Err: err}); err != nil {
+		return "", err
+	}
+	idem.AfterCommit(ctx, func(context.Context) { l.wake(l.queues[0]) })
+	return key, nil
+}
+
+func keyOf[Req, Res any](ctx context.Context, method *idem.Method[Req, Res], req Req) (string, error) {
+	if method.Key != nil {
+		ctx = idem.ContextWithKey(ctx, method.Key(req))
+	}
+	key, named, err := bridge.NamedKey(ctx)
+	if err == nil && !named {
+		key = idem.NewKey()
+	}
+	return key, err
+}
+
+// keyLifetime returns how long after it was queued a call may be sent. A callee judges the
+// age of a key that carries a time. Any other key it would take for new once its record is gone.
+func keyLifetime(key string, dedupe idem.Dedupe) time.Duration {
+	ttl := cmp.Or(dedupe.TTL, 24*time.Hour)
+	if _, dated := snowflake.ParseKey(key); dated || ttl == idem.Forever {
+		return idem.Forever
+	}
+	return ttl - min(5*time.Minute, ttl/10) // The margin is for a request that is slow to arrive.
+}

@@ -1,0 +1,173 @@
+package durable
+
+// This file holds the rules for one run of a steps handler: which steps may start, and which answers may be recorded.
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/idemgen/idemgen/runtime/internal/bridge"
+	"github.com/idemgen/idemgen/runtime/internal/journal"
+	"github.com/idemgen/idemgen/runtime/internal/reply"
+)
+
+// The limits on steps.
+const (
+	maxNameBytes   = 255
+	maxSteps       = 1000
+	maxResultBytes = 1 << 20
+)
+
+// A run is one run of a steps handler.
+type run struct {
+	*stepsMethod
+	call    journal.Call
+	handler bridge.Handler
+
+	// earlier holds what earlier runs have recorded, by name. They have been shut out, so it is complete.
+	earlier map[string]journal.Step
+
+	lifetime context.Context // It ends with the run.
+
+	mu       sync.Mutex
+	reached  map[string]bool // It has the names that this run has used.
+	added    int             // It counts the names in reached that are not in earlier.
+	running  int             // It counts the steps that have started and not ended.
+	returned bool            // It is set once the handler has returned.
+	spoiled  error           // It is the first error that keeps the run from answering.
+	idle     signal          // It is raised when the last step ends after the handler has returned.
+}
+
+func newRun(m *stepsMethod, call journal.Call, handler bridge.Handler, steps []journal.Step) *run {
+	r := &run{stepsMethod: m, call: call, handler: handler, earlier: map[string]journal.Step{}, reached: map[string]bool{}, idle: newSignal()}
+	for _, step := range steps {
+		r.earlier[step.Name] = step
+	}
+	return r
+}
+
+type placeKey struct{}
+
+// A place is where in a run a context belongs.
+type place struct {
+	run  *run
+	step string // It is empty outside any step.
+}
+
+// toAnswer runs the handler and records its answer, which it returns as it is stored.
+func (r *run) toAnswer(ctx context.Context) ([]byte, error) {
+	r.lifetime = ctx
+	answer, err := r.handler.Run(context.WithValue(ctx, placeKey{}, place{run: r}))
+	if spoiled := r.awaitSteps(); spoiled != nil {
+		return nil, spoiled
+	}
+	if err == nil {
+		err = r.checkAnswer(answer)
+	}
+	if err != nil {
+		return nil, err
+	}
+	ctx, encoded := context.WithoutCancel(ctx), answer.Encode()
+	if err := r.worker.journal.Answer(ctx, r.call, encoded); err != nil {
+		return nil, fmt.Errorf("the answer was not recorded: %w", err)
+	}
+	r.handler.Answered(ctx)
+	return encoded, nil
+}
+
+// awaitSteps lets no more steps start, waits for those that are running, and returns what has spoiled the run.
+func (r *run) awaitSteps() error {
+	r.mu.Lock()
+	r.returned = true
+	busy := r.running > 0
+	r.mu.Unlock()
+	if busy {
+		select {
+		case <-r.idle:
+		case <-r.lifetime.Done():
+			r.spoil(fmt.Errorf("a step was still running when the run ended: %w", context.Cause(r.lifetime)))
+		}
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.spoiled
+}
+
+// checkAnswer keeps an answer true when this run has taken another path than an earlier one,
+// as it may after a deploy or a look at the clock. Steps that this run has reached have results.
+func (r *run) checkAnswer(answer reply.Reply) error {
+	for _, name := range slices.Sorted(maps.Keys(r.earlier)) {
+		switch {
+		case r.reached[name]:
+		case r.earlier[name].Result == nil:
+			return stuckError{fmt.Errorf("the handler answered without reaching step %q, which an earlier run started and may have taken effect", name)}
+		case answer.Failed():
+			return stuckError{fmt.Errorf("the handler failed with %q without reaching step %q, which an earlier run recorded and may not be undone",
+				answer.Code, name)}
+		}
+	}
+	return nil
+}
+
+// startStep counts a step as running, or says why it may not start. inside names the step that it is in, if any.
+func (r *run) startStep(name, inside string) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	_, known := r.earlier[name]
+	var misuse error
+	switch {
+	case r.returned:
+		// This spoils nothing, since the answer may be recorded already.
+		return fmt.Errorf("durable: step %.255q was started after the handler had returned", name)
+	case r.spoiled != nil:
+		return fmt.Errorf("durable: step %.255q was refused, because the run will be repeated: %w", name, opaque(r.spoiled))
+	case r.lifetime.Err() != nil:
+		misuse = fmt.Errorf("the run has ended: %w", context.Cause(r.lifetime))
+	case name == "" || len(name) > maxNameBytes || !utf8.ValidString(name):
+		misuse = fmt.Errorf("the name has %d bytes, and must have 1 to %d bytes of UTF-8", len(name), maxNameBytes)
+	case inside != "":
+		misuse = fmt.Errorf("it is inside step %q, and steps can't be nested", inside)
+	case r.reached[name]:
+		misuse = errors.New("the name has been used already in this run; in a loop, make it of something that tells the items apart")
+	case !known && len(r.earlier)+r.added >= maxSteps:
+		misuse = fmt.Errorf("the call has %d steps already, which is the limit", maxSteps)
+	}
+	if misuse != nil {
+		r.spoiled = stepFailed(name, misuse)
+		return r.spoiled
+	}
+	if r.reached[name] = true; !known {
+		r.added++
+	}
+	r.running++
+	return nil
+}
+
+func (r *run) endStep() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.running--; r.running == 0 && r.returned {
+		r.idle.raise()
+	}
+}
+
+// spoil keeps the first cause, unless a later one must make the call stuck.
+func (r *run) spoil(cause error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if _, stuck := errors.AsType[stuckError](cause); r.spoiled == nil || stuck {
+		r.spoiled = cause
+	}
+}
+
+func stepFailed(name string, cause error) error {
+	return fmt.Errorf("durable: step %.255q: %w", name, cause)
+}
+
+// opaque keeps only the text of an error, so that nobody takes another step's error for this one's.
+func opaque(err error) error { return errors.New(err.Error()) }

@@ -1,0 +1,177 @@
+package durable
+
+// This file is one run of an outbox's entry: a call, and then a transaction for its answer.
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/internal/backend"
+	"github.com/idemgen/idemgen/runtime/internal/bridge"
+	"github.com/idemgen/idemgen/runtime/internal/journal"
+	"github.com/idemgen/idemgen/runtime/internal/jsoncodec"
+	"github.com/idemgen/idemgen/runtime/internal/reply"
+	"github.com/idemgen/idemgen/runtime/retry"
+)
+
+const (
+	entryLease    = 10 * time.Second
+	answerTimeout = 30 * time.Second
+)
+
+// queuedMethod implements [OutboxMethod].
+type queuedMethod[Req, Res any] struct {
+	method *idem.Method[Req, Res]
+	answer func(context.Context, Req, Res, error) error // It may be nil.
+}
+
+func (m queuedMethod[Req, Res]) route() route { return route{m.method.Service, m.method.Name} }
+
+func (m queuedMethod[Req, Res]) check() error {
+	switch service, name := m.method.Service, m.method.Name; {
+	case service == "" || name == "" || max(len(service), len(name)) > maxNameBytes:
+		return fmt.Errorf("the names of a service and a method must each have 1 to %d bytes", maxNameBytes)
+	case m.method.Dedupe.Mode == idem.ModeNone:
+		return errors.New("it has mode=none, and only a deduplicated method can be queued")
+	}
+	return nil
+}
+
+// addTo returns a lane whose first queue is the one that this program's entries go to.
+func (m queuedMethod[Req, Res]) addTo(o *Outbox) *lane {
+	s := &sender[Req, Res]{queuedMethod: m, outbox: o, attemptTimeout: retry.Default().With(m.method.Retry).AttemptTimeout}
+	timeout := max(s.attemptTimeout+answerTimeout, s.attemptTimeout) // The sum may overflow.
+	s.job = job{reporter: o.worker.reporter(nil, nil), worker: o.worker, lease: entryLease, timeout: timeout, load: s.load}
+	s.queue = journal.QueueOf(o.name, m.method.Service, m.method.Name, m.answer != nil)
+	if m.answer == nil {
+		return o.worker.laneFor(&s.job, s.queue)
+	}
+	return o.worker.laneFor(&s.job, s.queue, journal.QueueOf(o.name, m.method.Service, m.method.Name, false))
+}
+
+func codecOf[Req, Res any](method *idem.Method[Req, Res]) idem.Codec[Req, Res] {
+	if method.Codec != nil {
+		return method.Codec
+	}
+	return jsoncodec.Codec[Req, Res]{}
+}
+
+// A sender runs the entries of one method in one outbox.
+type sender[Req, Res any] struct {
+	queuedMethod[Req, Res]
+	job
+	outbox         *Outbox
+	queue          journal.Queue
+	attemptTimeout time.Duration
+}
+
+// load needs to understand the request only for an answer function, since the stored bytes are sent as they are.
+func (s *sender[Req, Res]) load(entry journal.Call) (runFunc, error) {
+	if s.answer != nil {
+		if _, sum, err := bridge.DecodeRequest(codecOf(s.method), entry.Request); err != nil || !bytes.Equal(sum[:], entry.Fingerprint) {
+			return nil, bridge.ErrForeignRequest
+		}
+	}
+	// The time that is left by the store's clock is counted down on this machine's.
+	sendBy := time.Now().Add(entry.SendBy.Sub(entry.Now))
+	return func(ctx context.Context, entry *journal.Call) (r result, err error) {
+		if entry.Answer == nil {
+			if r.callee, err = s.send(ctx, entry, sendBy); err != nil {
+				return r, err
+			}
+		}
+		// An entry with an answer and no function has succeeded, or has been settled by an operator.
+		if r.remove = s.answer == nil; r.remove {
+			return r, nil
+		}
+		entry.Queue = s.queue // Its answer must not be dropped by a worker that has no function.
+		return r, s.handleAnswer(ctx, *entry)
+	}, nil
+}
+
+// send makes one attempt, and gives the entry its answer unless it fails.
+func (s *sender[Req, Res]) send(ctx context.Context, entry *journal.Call, sendBy time.Time) (calleeState, error) {
+	left := time.Until(sendBy)
+	if left <= 0 {
+		return calleeNotAsked, stuckError{errors.New("the method's ttl has passed, so the callee may have forgotten the key")}
+	}
+	ctx, cancel := context.WithTimeout(ctx, min(s.attemptTimeout, left))
+	defer cancel()
+	activity := activityOf(idem.ActivityAttempt, *entry)
+	if s.observer != nil {
+		activity.Header = map[string][]string{}
+	}
+	ctx, end := s.observe(ctx, activity)
+	id := entry.Record
+	response, err := s.outbox.transport.RoundTrip(ctx,
+		idem.Request{Service: id.Service, Method: id.Method, Key: id.Key, Body: entry.Request, Header: activity.Header})
+	problem := idem.ProblemOf(err)
+	if err == nil && response.Problem != nil {
+		problem, err = response.Problem, response.Problem
+	}
+	end(idem.Ending{Err: err, Replayed: response.Replayed})
+
+	switch {
+	case err == nil:
+		entry.Answer = reply.Reply{Kind: reply.Success, Codec: codecOf(s.method).Name(), Body: response.Body}.Encode()
+	case problem == nil, isOutage(problem):
+		return calleeDown, fmt.Errorf("the callee gave no answer: %w", err)
+	case problem.Is(idem.ErrInProgress):
+		return calleeUp, fmt.Errorf("the callee has no answer yet: %w", err)
+	case problem != response.Problem, problem.Outcome() != idem.Failed:
+		return calleeUp, stuckError{fmt.Errorf("the call's outcome is unknown, and sending it again would not tell: %w", err)}
+	case s.answer == nil:
+		return calleeUp, stuckError{fmt.Errorf("the call failed, and the outbox has no answer function for it: %w", err)}
+	default:
+		entry.Answer = reply.Reply{Kind: reply.Failure, Status: problem.Status, Code: problem.Code, Detail: problem.Detail, Body: problem.Data}.Encode()
+	}
+	return calleeUp, nil
+}
+
+// isOutage also counts credentials that have expired and a callee that is not deployed yet, since both pass.
+func isOutage(problem *idem.Problem) bool {
+	passes := idem.Retryable(problem) || problem.Status == 401 && !problem.Recorded || problem.Is(idem.ErrNoMethod)
+	return passes && !problem.Is(idem.ErrInProgress)
+}
+
+// handleAnswer runs the answer function in the transaction that removes the entry. That
+// reads committed, so that the renewals of the entry's lease can't conflict with it.
+func (s *sender[Req, Res]) handleAnswer(ctx context.Context, entry journal.Call) error {
+	settings := txSettings{backend.Begun, idem.IsolationReadCommitted, s.timeout}
+	return s.worker.transact(ctx, settings, func(ctx context.Context) error {
+		// These are decoded for each try, since the function may modify them.
+		req, err := codecOf(s.method).DecodeRequest(entry.Request)
+		res, failure := s.decodeAnswer(entry)
+		if err != nil || idem.OutcomeOf(failure) == idem.Unknown {
+			return stuckError{fmt.Errorf("the answer does not decode into a %T", res)} // The decoder's own error may quote it.
+		}
+		if err := s.answer(ctx, req, res, failure); err != nil {
+			return fmt.Errorf("the answer function failed: %w", err)
+		}
+		return nil
+	}, func(ctx context.Context, tx journal.Tx) (bool, error) { return true, tx.CommitRemoval(ctx, entry) })
+}
+
+// decodeAnswer returns what a generated client would have returned, by having one look the answer up.
+func (s *sender[Req, Res]) decodeAnswer(entry journal.Call) (Res, error) {
+	answer, err := reply.Decode(entry.Answer)
+	if err != nil {
+		return *new(Res), err
+	}
+	response := idem.Response{Body: answer.Body}
+	if answer.Failed() {
+		response = idem.Response{Problem: &idem.Problem{Status: answer.Status, Code: answer.Code, Detail: answer.Detail, Data: answer.Body, Recorded: true}}
+	}
+	return s.method.Lookup(context.Background(), idem.NewClient(knownAnswer(response), idem.WithBudget(nil)), entry.Record.Key)
+}
+
+// A knownAnswer is a transport that sends nothing.
+type knownAnswer idem.Response
+
+func (a knownAnswer) RoundTrip(context.Context, idem.Request) (idem.Response, error) {
+	return idem.Response(a), nil
+}

@@ -1,0 +1,166 @@
+package durable
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/internal/backend"
+	"github.com/idemgen/idemgen/runtime/internal/journal"
+	"github.com/idemgen/idemgen/runtime/internal/jsoncodec"
+	"github.com/idemgen/idemgen/runtime/internal/jsonwire"
+	"github.com/idemgen/idemgen/runtime/internal/reply"
+)
+
+// Tx is a step that runs fn in a database transaction. What fn writes through the store's
+// DB(ctx) commits together with its result, so it commits at most once for the call.
+// fn must have no other effects: it runs again after a deadlock or a crash.
+//
+// If the step already has a result, Tx returns that and runs nothing. A declared error
+// of the method, or [idem.Fail], is a result too: fn's writes are rolled back, and the
+// error is recorded. Any other error spoils the run, as the package's comment explains.
+//
+// The name has 1 to 255 bytes, and is used once in a run. A call has at most 1,000 steps.
+// A result is stored as at most 1 MiB of JSON, and even the first run gets it decoded from
+// that. fn's context has the values of ctx, but ends only with the run.
+func Tx[T any](ctx context.Context, name string, fn func(ctx context.Context) (T, error)) (T, error) {
+	return runStep(ctx, name, func(ctx context.Context, s *step[T]) error {
+		if _, started := s.earlier[name]; started {
+			return stuckError{errors.New("an earlier run started it as a Call, which may have taken effect")}
+		}
+		settings := txSettings{backend.Begun, s.dedupe.Isolation, s.timeout}
+		return s.worker.transact(ctx, settings, func(ctx context.Context) error {
+			return s.prepare(func() (T, error) { return fn(ctx) })
+		}, func(ctx context.Context, tx journal.Tx) (bool, error) {
+			failed := s.failure != nil
+			return !failed, tx.CommitStep(ctx, s.call, journal.Step{Name: name, Kind: journal.StepTx, Result: s.encoded}, failed)
+		})
+	})
+}
+
+// Call is a step that calls something outside the database, such as a payment provider.
+// fn may run more than once, so it must pass key on to a callee that dedupes by it. The key
+// is [idem.StepKey] of the name. To call a generated client, use [idem.ContextWithKey].
+//
+// fn returns a declared error, or [idem.Fail], only if that is the callee's final answer
+// for the key. Another service's [idem.Failed] answer counts too, if this method declares
+// the same error. For a timeout or an outage, fn returns the error as it is.
+// In all else Call is like [Tx]. Put any timeout for the callee inside fn.
+func Call[T any](ctx context.Context, name string, fn func(ctx context.Context, key string) (T, error)) (T, error) {
+	return runStep(ctx, name, func(ctx context.Context, s *step[T]) error {
+		key, err := idem.StepKey(ctx, name)
+		if err != nil {
+			return err
+		}
+		// The start is recorded first, so that no later run can answer as if the callee had never been asked.
+		record := journal.Step{Name: name, Kind: journal.StepCall}
+		if err := s.worker.journal.Record(ctx, s.call, record); err != nil {
+			return fmt.Errorf("its start was not recorded: %w", err)
+		}
+		if err := s.prepare(func() (T, error) { return fn(ctx, key) }); err != nil {
+			return err
+		}
+		if s.failure != nil && ctx.Err() != nil {
+			return fmt.Errorf("it failed after the run had ended, so that may not be the callee's answer: %w", context.Cause(ctx))
+		}
+		record.Result = s.encoded
+		if err := s.worker.journal.Record(context.WithoutCancel(ctx), s.call, record); err != nil {
+			return fmt.Errorf("its result was not recorded: %w", err)
+		}
+		return nil
+	})
+}
+
+// A step is one step of a run, with its result.
+type step[T any] struct {
+	*run
+	encoded []byte
+	value   T
+	failure error // It is the final error, if that is the result.
+}
+
+var errUnfinished = errors.New("its goroutine exited")
+
+// runStep returns a step's recorded result. If there is none, execute must first record one.
+func runStep[T any](ctx context.Context, name string, execute func(context.Context, *step[T]) error) (zero T, err error) {
+	at, ok := ctx.Value(placeKey{}).(place)
+	if !ok || idem.HandlerKey(ctx) != at.run.call.Record.Key && at.step == "" {
+		return zero, stepFailed(name, errors.New("steps need the context of a handler with mode=steps; in a unit test, package idemtest makes one"))
+	}
+	s := &step[T]{run: at.run}
+	if err := s.startStep(name, at.step); err != nil {
+		return zero, err
+	}
+	trouble := errUnfinished
+	defer func() {
+		if trouble != nil {
+			err = stepFailed(name, trouble)
+			s.spoil(err)
+		}
+		s.endStep()
+	}()
+
+	if earlier := s.earlier[name]; earlier.Result != nil {
+		if trouble = s.decode(earlier.Result); trouble != nil && earlier.Kind == journal.StepGiven {
+			trouble = stuckError{trouble} // The operator can give another.
+		}
+	} else {
+		activity := activityOf(idem.ActivityStep, s.call)
+		activity.Step = name
+		values := context.WithValue(context.WithoutCancel(ctx), placeKey{}, place{s.run, name})
+		ctx, end := s.observe(stepContext{s.lifetime, values}, activity)
+		trouble = recovered(func() error { return execute(ctx, s) })
+		end(endingOf(errors.Join(trouble, s.failure)))
+	}
+	if trouble != nil {
+		return zero, trouble
+	}
+	return s.value, s.failure
+}
+
+// prepare runs a step's function, and readies its result for recording. It fails if there is nothing to record.
+func (s *step[T]) prepare(fn func() (T, error)) error {
+	result := reply.Reply{Kind: reply.Success, Codec: "json"}
+	value, err := fn()
+	if err != nil {
+		result, err = s.handler.Failure(err)
+	} else if result.Body, err = (jsoncodec.Codec[struct{}, T]{}).EncodeResult(value); err != nil {
+		err = fmt.Errorf("its result can't be encoded: %w", opaque(err))
+	}
+	if err != nil {
+		return err
+	}
+	if size := len(result.Body) + len(result.Detail); size > maxResultBytes {
+		return fmt.Errorf("its result has %d bytes, and the limit is %d", size, maxResultBytes)
+	}
+	s.encoded = result.Encode()
+	return s.decode(s.encoded)
+}
+
+// decode sets the step's value or failure from an encoded result.
+func (s *step[T]) decode(encoded []byte) error {
+	result, err := reply.Decode(encoded)
+	if err != nil {
+		return err
+	}
+	s.value, s.failure = *new(T), nil
+	if result.Failed() {
+		s.failure = s.handler.ErrorOf(result)
+		return nil
+	}
+	// A member that T lacks would be dropped in silence. The decoder's own error may quote the result.
+	if jsonwire.DecodeStrictly(result.Body, &s.value) != nil {
+		return fmt.Errorf("its result does not decode whole into a %T; a step's type may gain fields, but not lose or change them", s.value)
+	}
+	return nil
+}
+
+// A stepContext has the values of the context that a step was given, and the lifetime of
+// its run. If it ended with the given one, a sibling's failure could cancel it on every rerun.
+type stepContext struct {
+	context.Context
+	values context.Context
+}
+
+func (c stepContext) Value(key any) any { return c.values.Value(key) }

@@ -1,0 +1,99 @@
+package durable
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/internal/backend"
+	"github.com/idemgen/idemgen/runtime/internal/bridge"
+	"github.com/idemgen/idemgen/runtime/internal/journal"
+	"github.com/idemgen/idemgen/runtime/retry"
+)
+
+// InTx runs fn in a transaction on the worker's database, so that code outside any handler
+// can queue calls together with what it writes through the store's DB(ctx). The transaction
+// commits if fn returns nil. fn runs again after a deadlock, so it must have no other effects.
+//
+// If ctx already has such a transaction, fn joins it, and its owner decides whether it commits.
+// Otherwise InTx is refused in a deduplicated handler, where a rerun would queue the calls again.
+func (w *Worker) InTx(ctx context.Context, fn func(ctx context.Context) error, opts ...TxOption) error {
+	var options txOptions
+	for _, opt := range opts {
+		opt(&options)
+	}
+	if options.scope != nil {
+		ctx = bridge.ActFor(ctx, bridge.ID{Scope: *options.scope})
+	}
+	switch {
+	case w.journal.InTx(ctx):
+		return fn(ctx)
+	case bridge.MayRunAgain(ctx):
+		return errors.New("durable: InTx would commit on its own in a handler that may run again, and so could commit twice; " +
+			"use a durable.Tx step (mode=steps), or a tx handler on the worker's database")
+	}
+	return w.transact(ctx, txSettings{priority: backend.Ordinary}, fn, func(ctx context.Context, tx journal.Tx) (bool, error) {
+		return true, tx.Commit(ctx)
+	})
+}
+
+type txSettings struct {
+	priority  backend.Priority
+	isolation idem.Isolation
+	timeout   time.Duration // It tells the database when to give up on a silent holder. Zero leaves that to its settings.
+}
+
+// A commitFunc commits a transaction, and reports whether the function's writes were kept.
+type commitFunc func(context.Context, journal.Tx) (kept bool, _ error)
+
+// conflictReruns paces a transaction that loses to others, as in mode=tx.
+var conflictReruns = retry.Policy{Attempts: 20, Backoff: 2 * time.Millisecond, MaxBackoff: 200 * time.Millisecond}
+
+// transact runs a user's function in a transaction, again and again while that loses to others.
+func (w *Worker) transact(ctx context.Context, settings txSettings, fn func(context.Context) error, commit commitFunc) error {
+	for attempt := 1; ; attempt++ {
+		tx, err := w.journal.Begin(ctx, settings.priority, settings.isolation, settings.timeout)
+		if err != nil {
+			return fmt.Errorf("no transaction could begin: %w", err)
+		}
+		err = runAndCommit(ctx, tx, fn, commit)
+		if err == nil || !tx.Conflicted(err) || attempt == conflictReruns.Attempts {
+			return err
+		}
+		sleep(ctx, conflictReruns.Delay(attempt, rand.Float64()))
+	}
+}
+
+func runAndCommit(ctx context.Context, tx journal.Tx, fn func(context.Context) error, commit commitFunc) error {
+	detached := context.WithoutCancel(ctx)
+	// A failed rollback needs no answer, since nothing commits without a commit.
+	rollback := func() { _ = tx.Rollback(detached) }
+	// A function that ignores its context must not keep its locks for ever.
+	stopWatching := context.AfterFunc(ctx, rollback)
+	defer func() {
+		if stopWatching() {
+			rollback()
+		}
+	}()
+
+	inTx, committed := bridge.EnterTx(tx.Context(ctx))
+	if err := fn(inTx); err != nil {
+		return err
+	}
+	if !stopWatching() {
+		return fmt.Errorf("the transaction was rolled back: %w", context.Cause(ctx))
+	}
+	kept, err := commit(detached, tx)
+	switch {
+	case errors.Is(err, backend.ErrEndedEarly):
+		return stuckError{fmt.Errorf("the function ended its transaction, so its writes may have committed without their record: %w", err)}
+	case err != nil:
+		return fmt.Errorf("the commit failed: %w", err)
+	case kept:
+		committed(detached)
+	}
+	return nil
+}

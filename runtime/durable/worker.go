@@ -1,0 +1,210 @@
+package durable
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/internal/journal"
+)
+
+// Migrate creates or upgrades the tables that steps and outboxes need, beside the store's
+// own. If they are up to date it only reads. Any number of processes may run it at once.
+func Migrate(ctx context.Context, store idem.Store) error {
+	j, err := journal.Of(store)
+	if err == nil {
+		err = j.Migrate(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("durable: migrate: %w", err)
+	}
+	return nil
+}
+
+// A Worker finishes the steps calls of the servers that were given it, and sends the
+// calls of the outboxes that were made on it. It is safe for concurrent use.
+type Worker struct {
+	journal        journal.Journal
+	concurrency    int
+	pollInterval   time.Duration
+	logger         *slog.Logger
+	observer       idem.Observer
+	rebuildContext func(context.Context, string) (context.Context, error)
+
+	running    atomic.Bool
+	lanesAdded signal
+
+	mu       sync.Mutex
+	lanes    []*lane // It is only appended to.
+	outboxes map[string]bool
+}
+
+// New returns a worker on a SQL store or a memstore. It checks the tables, which
+// [Migrate] makes. Nothing is recovered or sent until [Worker.Run] is called.
+func New(ctx context.Context, store idem.Store, opts ...Option) (*Worker, error) {
+	w := &Worker{concurrency: 16, pollInterval: time.Second, lanesAdded: newSignal(), outboxes: map[string]bool{}}
+	for _, opt := range opts {
+		opt(w)
+	}
+	if w.concurrency <= 0 || w.pollInterval <= 0 {
+		return nil, fmt.Errorf("durable: the concurrency is %d and the poll interval is %s; both must be positive", w.concurrency, w.pollInterval)
+	}
+	var err error
+	if w.journal, err = journal.Of(store); err == nil {
+		err = w.journal.Verify(ctx)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("durable: %w", err)
+	}
+	return w, nil
+}
+
+// Run recovers and sends calls until ctx ends. It outlasts a database that is down.
+//
+// When ctx ends, Run cancels the runs that it has started and hands their calls back, so
+// that another worker can take them at once. It returns nil if that worked. The first
+// run of a call belongs to its request, and [idem.Server.Drain] waits for that.
+func (w *Worker) Run(ctx context.Context) error {
+	if !w.running.CompareAndSwap(false, true) {
+		return errors.New("durable: the worker is already running")
+	}
+	defer w.running.Store(false)
+
+	var background sync.WaitGroup
+	if w.observer != nil {
+		background.Go(func() { w.keepSurveying(ctx) })
+	}
+	var shifts []*shift
+	for ctx.Err() == nil {
+		lanes := w.currentLanes()
+		for _, l := range lanes[len(shifts):] {
+			s := newShift(w, l)
+			shifts = append(shifts, s)
+			background.Go(func() { s.work(ctx) })
+		}
+		if err := w.poll(ctx, lanes); err != nil && ctx.Err() == nil {
+			w.log().WarnContext(ctx, "durable: looking for due calls failed", "error", err)
+		}
+		// The jitter keeps two workers from looking in step, where one would always come first.
+		select {
+		case <-ctx.Done():
+		case <-w.lanesAdded:
+		case <-time.After(w.pollInterval + jitter(w.pollInterval/8)):
+		}
+	}
+	background.Wait()
+
+	var errs []error
+	for _, s := range shifts {
+		errs = append(errs, s.err)
+	}
+	if err := errors.Join(errs...); err != nil {
+		return fmt.Errorf("durable: some calls were not handed back, and will wait for their leases to end: %w", err)
+	}
+	return nil
+}
+
+// poll wakes the lanes that have calls due.
+func (w *Worker) poll(ctx context.Context, lanes []*lane) error {
+	var queues []journal.Queue
+	for _, l := range lanes {
+		queues = append(queues, l.queues...)
+	}
+	due, err := w.journal.Due(ctx, queues)
+	if err != nil {
+		return err
+	}
+	for _, l := range lanes {
+		for i, queue := range l.queues {
+			if due[i] {
+				l.wake(queue)
+			}
+		}
+		due = due[len(l.queues):]
+	}
+	return nil
+}
+
+// RunDue runs the calls that are due, and those that they queue, and says how many runs
+// it made. It returns when nothing is due, or the callees that are left seem to be down.
+// A run that fails is no error of RunDue: its call is due again after a backoff.
+//
+// It lets a test drain an outbox without sleeping, and suits a program that runs on a schedule.
+func (w *Worker) RunDue(ctx context.Context) (runs int, _ error) {
+	down := map[*lane]bool{}
+	for more := true; more; {
+		more = false
+		for _, l := range w.currentLanes() {
+			if down[l] {
+				continue
+			}
+			round, err := newShift(w, l).workOnce(ctx)
+			if runs += round.runs; err != nil {
+				return runs, fmt.Errorf("durable: %w", err)
+			}
+			more, down[l] = more || round.more, round.down
+		}
+	}
+	return runs, nil
+}
+
+func (w *Worker) currentLanes() []*lane {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.Clip(w.lanes)
+}
+
+// laneFor gives a job its lane. If an earlier job has the same queues, the new one replaces it.
+func (w *Worker) laneFor(j *job, queues ...journal.Queue) *lane {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	at := slices.IndexFunc(w.lanes, func(l *lane) bool { return slices.Equal(l.queues, queues) })
+	if at < 0 {
+		at, w.lanes = len(w.lanes), append(w.lanes, newLane(queues))
+		w.lanesAdded.raise()
+	}
+	w.lanes[at].job.Store(j)
+	return w.lanes[at]
+}
+
+func (w *Worker) log() *slog.Logger { return w.reporter(nil, nil).log() }
+
+const surveyInterval = 15 * time.Second
+
+// keepSurveying tells the observer of all stored calls, including those that no worker serves.
+func (w *Worker) keepSurveying(ctx context.Context) {
+	for ctx.Err() == nil {
+		surveyCtx, end := w.observer.Observe(ctx, idem.Activity{Kind: idem.ActivitySurvey})
+		if backlogs, err := w.journal.Survey(surveyCtx); err != nil {
+			end(idem.Ending{Err: err})
+		} else {
+			end(idem.Ending{Backlogs: &backlogs})
+		}
+		sleep(ctx, surveyInterval)
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}
+
+// A signal is raised any number of times, and received once.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}

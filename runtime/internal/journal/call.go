@@ -1,0 +1,165 @@
+package journal
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/internal/reply"
+)
+
+// Never is the delay of a call that waits for an operator.
+const Never = idem.Forever
+
+// A Call is an unfinished steps call, or an entry of an outbox. Nobody modifies its slices.
+type Call struct {
+	ID     string // See [NewID].
+	Queue  Queue
+	Outbox string // It is empty for a steps call.
+
+	// Record names a steps call's record. An entry has the callee's service and method,
+	// the key to send, and the scope of the code that queued it.
+	Record idem.RecordID
+
+	Request     []byte
+	Fingerprint []byte
+	Trace       []byte // Trace is an observer's header, as JSON.
+
+	Keep       time.Duration // Keep is how long a steps call's record is kept after its answer.
+	RecoverFor time.Duration
+
+	Token     int64 // Token marks the run that holds the lease.
+	Attempts  int   // Attempts counts the runs that have started since the call was stored or resumed.
+	LastError string
+	Answer    []byte // Answer is an entry's encoded reply, if that is known but not yet handled.
+
+	// The journal sets these when it reads a call.
+	Created  time.Time
+	Due      time.Time // It is zero for a call that waits for an operator.
+	Deadline time.Time // No run starts after it.
+	SendBy   time.Time // The callee may have forgotten an entry's key after it.
+	Now      time.Time // Now is the store's clock.
+}
+
+// Stuck reports whether no worker will run the call again.
+func (c Call) Stuck() bool { return c.Due.IsZero() || !c.Now.Before(c.Deadline) }
+
+// NewID returns an ID for a call. IDs sort by the time when they were made, so that
+// inserts go to the end of an index and lists need no other order.
+func NewID() string {
+	return fmt.Sprintf("%014x%016x", time.Now().UnixMicro(), uint64(reply.NewToken()))
+}
+
+// A Queue holds the calls that need the same things of a worker.
+type Queue int64
+
+// QueueOf returns the queue for a method's steps calls, or for its entries in an outbox.
+// The numbers are stored, so they must never change.
+func QueueOf(outbox, service, method string, needsAnswerFunction bool) Queue {
+	sum := sha256.Sum256(fmt.Appendf(nil, "idem queue 1 %d:%s %d:%s %d:%s %t",
+		len(outbox), outbox, len(service), service, len(method), method, needsAnswerFunction))
+	return Queue(binary.BigEndian.Uint64(sum[:]) >> 1)
+}
+
+// A ClaimRequest says which calls to claim.
+type ClaimRequest struct {
+	Queue Queue
+	Limit int
+
+	// NewestFirst takes the calls that became due last, in place of those that have waited longest.
+	NewestFirst bool
+
+	// Judge says for how long to hold a call. If it also returns a reason not to run the
+	// call, then that is only put off for so long, and keeps its token and its attempts.
+	Judge func(Call) (hold time.Duration, refusal error)
+}
+
+// A Step is what a run has recorded under a name.
+type Step struct {
+	Name   string
+	Kind   StepKind
+	Result []byte // Result is an encoded reply. It is nil while an outside call has only started.
+
+	// The journal sets these when it reads a step.
+	Started, Updated time.Time
+}
+
+// StepKind says how a step got its result. The values are stored.
+type StepKind int
+
+// The kinds of step.
+const (
+	StepTx    StepKind = 1
+	StepCall  StepKind = 2
+	StepGiven StepKind = 3 // An operator gave an outside call its result.
+)
+
+// A Filter selects the calls that meet all of its conditions that are set.
+type Filter struct {
+	ID        string
+	AfterID   string
+	Key       string
+	Scope     *string
+	StuckOnly bool
+}
+
+// A Change is what an operator does to a call. A steps call that gets an Answer ends with it.
+// Any other call is due at once, with no attempts and with its RecoverFor counted from now.
+type Change struct {
+	Answer []byte   // Answer is an encoded reply.
+	Give   []Step   // Give holds results for steps that have only started.
+	Forget []string // Forget names started steps that never happened.
+}
+
+// maxErrorBytes keeps an error that quotes a whole response from bloating the row.
+const maxErrorBytes = 4 << 10
+
+func shortError(text string) string { return text[:min(len(text), maxErrorBytes)] }
+
+// neverLapsing returns the claim as Accept writes it.
+func neverLapsing(claim idem.Claim) idem.Claim {
+	claim.State, claim.Lease, claim.Keep = idem.StateRunning, idem.Forever, idem.Forever
+	return claim
+}
+
+// A verdict is what a claim does with the calls that are due.
+type verdict struct {
+	runs     []Call                     // These have their new token and attempts.
+	holds    map[time.Duration][]string // The IDs of runs, by how long they are held.
+	stuck    []string                   // The IDs of calls that are past their deadline.
+	deferred []deferral
+}
+
+type deferral struct {
+	id, reason string
+	delay      time.Duration
+}
+
+// judge gives all runs of one claim the same token, so that one statement can serve many.
+func (r ClaimRequest) judge(due []Call, token int64) verdict {
+	v := verdict{holds: map[time.Duration][]string{}}
+	for _, call := range due {
+		if call.Stuck() {
+			v.stuck = append(v.stuck, call.ID)
+			continue
+		}
+		hold, refusal := r.Judge(call)
+		if refusal != nil {
+			v.deferred = append(v.deferred, deferral{call.ID, shortError(refusal.Error()), hold})
+			continue
+		}
+		call.Token, call.Attempts = token, call.Attempts+1
+		v.runs, v.holds[hold] = append(v.runs, call), append(v.holds[hold], call.ID)
+	}
+	return v
+}
+
+// resumedFor returns how long from now a call that an operator has changed may run.
+func (c Call) resumedFor(change Change) time.Duration {
+	if c.Outbox == "" || c.Answer != nil || change.Answer != nil {
+		return c.RecoverFor
+	}
+	return min(c.RecoverFor, c.SendBy.Sub(c.Now))
+}

@@ -1,0 +1,90 @@
+package journal
+
+import (
+	"context"
+	"embed"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/idemgen/idemgen/runtime/internal/backend"
+)
+
+//go:embed migrations
+var migrations embed.FS
+
+// schemaVersion is the number of the last migration, in every dialect.
+const schemaVersion = 1
+
+var schema = backend.Schema{
+	Files:    migrations,
+	Versions: "idem_records_durable_schema",
+	Columns:  "version integer PRIMARY KEY, oldest_reader integer NOT NULL",
+}
+
+// A database is a [Journal] in SQL tables. A transaction that needs both locks a
+// call's record before its row, so that two of them can't deadlock.
+type database struct {
+	backend *backend.Backend
+	db      backend.SQL
+	sql     *statements
+}
+
+func newDatabase(b *backend.Backend) *database {
+	return &database{backend: b, db: b.SQL, sql: newStatements(b.SQL.Dialect())}
+}
+
+func (d *database) Backend() *backend.Backend { return d.backend }
+
+func (d *database) Migrate(ctx context.Context) error { return d.db.Migrate(ctx, schema) }
+
+func (d *database) Verify(ctx context.Context) error {
+	var version, oldestReader int
+	err := d.read(ctx, func(ctx context.Context, db backend.Querier) error {
+		return db.Query(ctx, func(row backend.Row) error { return row.Scan(&version, &oldestReader) }, d.sql.version)
+	})
+	switch {
+	case err != nil:
+		return err
+	case version < schemaVersion:
+		return fmt.Errorf("the tables have schema version %d and need %d; run durable.Migrate", version, schemaVersion)
+	case oldestReader > schemaVersion:
+		return fmt.Errorf("the tables are too new: they need a program that knows schema version %d, and this one knows %d; upgrade idemgen",
+			oldestReader, schemaVersion)
+	}
+	return d.db.Prepare(ctx, d.sql.frequent()...)
+}
+
+func (d *database) read(ctx context.Context, read func(context.Context, backend.Querier) error) error {
+	err := d.db.Read(ctx, backend.Ordinary, read)
+	if err != nil && d.sql.NoTable(err) {
+		return ErrNoTables
+	}
+	return err
+}
+
+// write commits statements that belong to a run.
+func (d *database) write(ctx context.Context, statements ...backend.Statement) error {
+	if d.sql.byIndex != "" {
+		statements = slices.Insert(statements, 0, statement(d.sql.byIndex))
+	}
+	return lostIfNoMatch(d.db.Write(ctx, backend.Begun, statements...))
+}
+
+func (d *database) transact(ctx context.Context, priority backend.Priority, work func(context.Context, backend.Querier) ([]backend.Statement, error)) error {
+	return lostIfNoMatch(d.db.Transact(ctx, priority, func(ctx context.Context, tx backend.Querier) ([]backend.Statement, error) {
+		if d.sql.byIndex != "" {
+			if _, err := tx.Exec(ctx, d.sql.byIndex); err != nil {
+				return nil, err
+			}
+		}
+		return work(ctx, tx)
+	}))
+}
+
+func lostIfNoMatch(err error) error {
+	if errors.Is(err, backend.ErrNoMatch) {
+		return ErrLost
+	}
+	return err
+}

@@ -1,0 +1,110 @@
+package journal
+
+// This file implements [Operations] in SQL.
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/internal/backend"
+	"github.com/idemgen/idemgen/runtime/internal/reply"
+)
+
+func (d *database) List(ctx context.Context, filter Filter, limit int) (calls []Call, err error) {
+	query, args := d.sql.selectCalls+` WHERE id > $1`, []any{filter.AfterID}
+	mustEqual := func(column string, value any) {
+		args = append(args, value)
+		query += fmt.Sprintf(` AND %s = $%d`, column, len(args))
+	}
+	if filter.ID != "" {
+		mustEqual("id", filter.ID)
+	}
+	if filter.Key != "" {
+		mustEqual("call_key", []byte(filter.Key))
+	}
+	if filter.Scope != nil {
+		mustEqual("scope", []byte(*filter.Scope))
+	}
+	if filter.StuckOnly {
+		query += ` AND ` + d.sql.isStuck
+	}
+	query += fmt.Sprintf(` ORDER BY id LIMIT %d`, limit)
+	err = d.read(ctx, func(ctx context.Context, db backend.Querier) error {
+		calls, err = readCalls(ctx, db, query, args...)
+		return err
+	})
+	return calls, err
+}
+
+func (d *database) Steps(ctx context.Context, id string) (steps []Step, err error) {
+	err = d.read(ctx, func(ctx context.Context, db backend.Querier) error {
+		steps, err = d.readSteps(ctx, db, id)
+		return err
+	})
+	return steps, err
+}
+
+func (d *database) Intervene(ctx context.Context, call Call, decide func(Call, []Step) (Change, error)) error {
+	call.Token = reply.NewToken()
+	return d.transact(ctx, backend.Begun, func(ctx context.Context, tx backend.Querier) ([]backend.Statement, error) {
+		if call.Outbox == "" {
+			if _, err := tx.Exec(ctx, d.sql.moveFence, fenceArgs(call)...); err != nil {
+				return nil, err
+			}
+		}
+		found, err := readCalls(ctx, tx, d.sql.lockCall, call.ID)
+		if err != nil {
+			return nil, err
+		}
+		if len(found) == 0 {
+			return nil, ErrLost
+		}
+		steps, err := d.readSteps(ctx, tx, call.ID)
+		if err != nil {
+			return nil, err
+		}
+		current := found[0]
+		change, err := decide(current, steps)
+		current.Token = call.Token
+		return d.changing(current, change), err
+	})
+}
+
+func (d *database) changing(call Call, change Change) []backend.Statement {
+	if call.Outbox == "" && change.Answer != nil {
+		return d.answering(call, change.Answer)
+	}
+	writes := []backend.Statement{
+		statement(d.sql.resume, call.ID, call.Token, delayArg(0), call.resumedFor(change).Microseconds(), orNull(change.Answer)),
+	}
+	for _, step := range change.Give {
+		writes = append(writes, statement(d.sql.giveStep, call.ID, []byte(step.Name), int64(StepGiven), step.Result))
+	}
+	for _, name := range change.Forget {
+		writes = append(writes, statement(d.sql.forgetStep, call.ID, []byte(name)))
+	}
+	return writes
+}
+
+func (d *database) Survey(ctx context.Context) (backlogs []idem.Backlog, err error) {
+	err = d.read(ctx, func(ctx context.Context, db backend.Querier) error {
+		backlogs = nil
+		return db.Query(ctx, func(row backend.Row) error {
+			var outbox, service, method []byte
+			var pending, stuck, oldest, now int64
+			err := row.Scan(&outbox, &service, &method, &pending, &stuck, &oldest, &now)
+			backlogs = append(backlogs, idem.Backlog{
+				Outbox: string(outbox), Service: string(service), Method: string(method),
+				Pending: pending - stuck, Stuck: stuck, Oldest: time.Duration(now-oldest) * time.Microsecond,
+			})
+			return err
+		}, d.sql.survey)
+	})
+	return backlogs, err
+}
+
+func (d *database) Hasten(ctx context.Context) error {
+	return d.write(ctx, statement(d.sql.hasten, delayArg(0)))
+}

@@ -1,0 +1,90 @@
+package journal
+
+// This file implements [Runs] in SQL.
+
+import (
+	"context"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/internal/backend"
+	"github.com/idemgen/idemgen/runtime/internal/reply"
+)
+
+func (d *database) Accept(ctx context.Context, claim idem.Claim, call Call, hold time.Duration) (idem.Record, error) {
+	// The store would keep a connection for the record's lease, which is never renewed.
+	defer d.db.Reserve(claim.Token, 0)
+	return d.db.Insert(ctx, neverLapsing(claim), statement(d.sql.accept, insertArgs(call, hold, idem.Forever)...))
+}
+
+func (d *database) TakeOver(ctx context.Context, run Call) (steps []Step, err error) {
+	err = d.transact(ctx, backend.Begun, func(ctx context.Context, tx backend.Querier) ([]backend.Statement, error) {
+		if _, err := tx.Exec(ctx, d.sql.moveFence, fenceArgs(run)...); err != nil {
+			return nil, err
+		}
+		// The lease is checked under the record's lock, so that a worker that was paused
+		// after its claim can't take the call back from an operator or a later run.
+		var token int64
+		if err := tx.Query(ctx, func(row backend.Row) error { return row.Scan(&token) }, d.sql.readToken, run.ID); err != nil {
+			return nil, err
+		}
+		if token != run.Token {
+			return nil, ErrLost
+		}
+		steps, err = d.readSteps(ctx, tx, run.ID)
+		return nil, err
+	})
+	return steps, err
+}
+
+func (d *database) Renew(ctx context.Context, run Call, hold time.Duration) error {
+	return d.write(ctx, mustMatch(d.sql.renew, run.ID, run.Token, delayArg(hold)))
+}
+
+// Reserve lets all runs with the same lease share one reservation, which each extends.
+func (d *database) Reserve(lease time.Duration) { d.db.Reserve(int64(lease), lease) }
+
+func (d *database) Record(ctx context.Context, run Call, step Step) error {
+	return lostIfNoMatch(d.db.Write(ctx, backend.Begun, mustMatch(d.sql.recordStep, stepArgs(run, step)...)))
+}
+
+func (d *database) Answer(ctx context.Context, run Call, reply []byte) error {
+	return d.write(ctx, d.answering(run, reply)...)
+}
+
+func (d *database) answering(run Call, reply []byte) []backend.Statement {
+	return []backend.Statement{
+		mustMatch(d.sql.answerRecord, fenceArgs(run, reply, delayArg(run.Keep))...),
+		statement(d.sql.deleteSteps, run.ID),
+		statement(d.sql.deleteCall, run.ID),
+	}
+}
+
+// Release changes the token, or a renewal that is still on its way would undo it.
+func (d *database) Release(ctx context.Context, run Call, delay time.Duration) error {
+	return d.write(ctx, mustMatch(d.sql.release, run.ID, run.Token, reply.NewToken(), delayArg(delay),
+		int64(run.Queue), orNull([]byte(shortError(run.LastError))), orNull(run.Answer)))
+}
+
+func (d *database) Begin(ctx context.Context, priority backend.Priority, isolation idem.Isolation, timeout time.Duration) (Tx, error) {
+	tx, err := d.db.Begin(ctx, priority, isolation, timeout)
+	if err != nil {
+		return nil, err
+	}
+	return databaseTx{tx, d.sql}, nil
+}
+
+type databaseTx struct {
+	backend.Tx
+	sql *statements
+}
+
+func (t databaseTx) Commit(ctx context.Context) error { return t.Tx.Commit(ctx, false) }
+
+func (t databaseTx) CommitStep(ctx context.Context, run Call, step Step, discard bool) error {
+	return lostIfNoMatch(t.Tx.Commit(ctx, discard, mustMatch(t.sql.recordStep, stepArgs(run, step)...)))
+}
+
+func (t databaseTx) CommitRemoval(ctx context.Context, run Call) error {
+	return lostIfNoMatch(t.Tx.Commit(ctx, false, mustMatch(t.sql.remove, run.ID, run.Token)))
+}

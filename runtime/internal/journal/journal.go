@@ -1,0 +1,154 @@
+// Package journal stores the calls that must finish without a caller: unfinished steps
+// calls, with the steps that they have recorded, and the entries of outboxes. It only
+// stores. Package durable decides what to run, and package idemops what an operator may do.
+//
+// Two things keep runs apart. The lease is the row's token and due time. It only spares
+// work: a run renews it, and other workers leave the row alone meanwhile. The fence is
+// what keeps the promises. For a steps call it is the token of the call's record, which
+// renewals don't write and which every write of a step locks and checks. For an entry it
+// is the removal of the row, which commits together with the answer function's writes.
+package journal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/internal/backend"
+)
+
+// A Journal is safe for concurrent use, and judges all times by its store's clock.
+// After an error a write may or may not have happened.
+type Journal interface {
+	// Backend is the same for all journals of one store.
+	Backend() *backend.Backend
+
+	// Migrate applies the migrations that the database lacks. If there are none it only reads.
+	Migrate(ctx context.Context) error
+
+	// Verify checks that this code can use the tables, and readies its statements.
+	Verify(ctx context.Context) error
+
+	Runs
+	Queues
+	Operations
+}
+
+// Runs is what one run of a call needs. A run is a [Call] with the token that it was given.
+// Methods fail with [ErrLost] once another run or an operator has taken the call.
+type Runs interface {
+	// Accept is [idem.Store.Insert] for a steps call. If the claim is written, the call is
+	// stored with it, and is held for its first run. The record has a lease that never ends
+	// and no expiry, so that servers which know nothing of steps leave it alone.
+	Accept(ctx context.Context, claim idem.Claim, call Call, hold time.Duration) (idem.Record, error)
+
+	// TakeOver shuts out the earlier runs of a steps call that has been claimed, and
+	// then returns all that they have recorded.
+	TakeOver(ctx context.Context, run Call) ([]Step, error)
+
+	// Renew holds a call for longer.
+	Renew(ctx context.Context, run Call, hold time.Duration) error
+
+	// Reserve keeps one connection from transactions for as long as a lease lasts, so that it can be renewed.
+	Reserve(lease time.Duration)
+
+	// Record writes a step, outside any transaction of the user's.
+	Record(ctx context.Context, run Call, step Step) error
+
+	// Begin starts a transaction for a user's function.
+	Begin(ctx context.Context, priority backend.Priority, isolation idem.Isolation, timeout time.Duration) (Tx, error)
+
+	// Answer gives a steps call's record its reply and its expiry, and deletes the call and its steps.
+	Answer(ctx context.Context, run Call, reply []byte) error
+
+	// Release ends a run that did not finish. The call gets the run's Queue, LastError and
+	// Answer, and is due after delay. With the delay [Never] it is stuck.
+	Release(ctx context.Context, run Call, delay time.Duration) error
+}
+
+// Queues is how calls get to a worker.
+type Queues interface {
+	// InTx reports whether ctx has a transaction on this journal's database.
+	InTx(ctx context.Context) bool
+
+	// Enqueue stores an entry in the transaction of ctx, which it must have. The entry is
+	// due at once, and must not be sent once sendWithin has passed.
+	Enqueue(ctx context.Context, entry Call, sendWithin time.Duration) error
+
+	// Due reports for each queue whether it has a call that is due, in one query.
+	Due(ctx context.Context, queues []Queue) ([]bool, error)
+
+	// Claim starts a run of some calls that are due. It passes over those that another
+	// worker is claiming. It also reports whether more may be due.
+	Claim(ctx context.Context, request ClaimRequest) (runs []Call, more bool, err error)
+
+	// Remove deletes those of the entries that still have these runs' tokens.
+	Remove(ctx context.Context, runs []Call) error
+}
+
+// Operations is what operators, metrics and tests need.
+type Operations interface {
+	// List returns up to limit calls in the order of their IDs, which is the oldest first.
+	List(ctx context.Context, filter Filter, limit int) ([]Call, error)
+
+	// Steps returns what a call has recorded, in the order in which the steps started.
+	Steps(ctx context.Context, id string) ([]Step, error)
+
+	// Intervene shuts out any run of a call, shows decide the call as it is then, and makes
+	// the change. If decide fails, nothing happens. It may be called more than once.
+	Intervene(ctx context.Context, call Call, decide func(Call, []Step) (Change, error)) error
+
+	// Survey counts the calls of each method and outbox that has any.
+	Survey(ctx context.Context) ([]idem.Backlog, error)
+
+	// Hasten makes every call due now that would be later, as if all leases and backoffs had passed.
+	Hasten(ctx context.Context) error
+}
+
+// A Tx is an open transaction. It is over once one of its commits, or Rollback, has returned.
+type Tx interface {
+	// These three are as in [idem.Tx].
+	Context(ctx context.Context) context.Context
+	Rollback(ctx context.Context) error
+	Conflicted(err error) bool
+
+	// Commit commits what was written, and nothing more.
+	Commit(ctx context.Context) error
+
+	// CommitStep commits together with a step's result. With discard, it commits only the result.
+	CommitStep(ctx context.Context, run Call, step Step, discard bool) error
+
+	// CommitRemoval commits together with the removal of an entry.
+	CommitRemoval(ctx context.Context, run Call) error
+}
+
+// ErrLost means that a call has been answered, or taken by another run or an operator.
+var ErrLost = errors.New("the call has been taken over or answered")
+
+// ErrNoTables is matched by errors that mean that Migrate has never been run.
+var ErrNoTables = errors.New("the tables of package durable are missing; run durable.Migrate, or apply its SQL files")
+
+// A Provider is a store that wraps another in a test, and has a journal that wraps that store's.
+type Provider interface {
+	Journal() (Journal, error)
+}
+
+// Of returns a store's journal, whose tables need not exist, or why it can't have one.
+func Of(store idem.Store) (Journal, error) {
+	if provider, ok := store.(Provider); ok {
+		return provider.Journal()
+	}
+	switch b := backend.Of(store); {
+	case b == nil:
+		return nil, fmt.Errorf("steps and outboxes commit with the application's own writes, so they need one of idemgen's SQL stores "+
+			"or memstore, not wrapped in another type; this store is %T", store)
+	case b.Memory != nil:
+		return b.Memory.Attached(func() any { return newMemory(b) }).(Journal), nil
+	case b.SQL.Dialect().LocalLocks:
+		return nil, errors.New("steps and outboxes need row locks that every server sees, and those of a Galera cluster hold on one node only")
+	default:
+		return newDatabase(b), nil
+	}
+}

@@ -1,0 +1,151 @@
+package journal
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/internal/backend"
+	"github.com/idemgen/idemgen/runtime/internal/reply"
+)
+
+// A memory is a [Journal] for tests, which lives as long as its store. This file implements [Runs].
+type memory struct {
+	backend *backend.Backend
+	store   backend.Memory
+
+	// fences is held from the check of a fence to the end of the commit that it allows, and to move a fence.
+	// It comes before mu, which can't be held that long because a commit's effects may queue entries.
+	fences sync.Mutex
+
+	mu   sync.Mutex
+	rows map[string]*row
+}
+
+type row struct {
+	Call
+	fence int64 // It stands for the token of the call's record.
+	steps []Step
+}
+
+func newMemory(b *backend.Backend) *memory {
+	return &memory{backend: b, store: b.Memory, rows: map[string]*row{}}
+}
+
+func (m *memory) Backend() *backend.Backend   { return m.backend }
+func (*memory) Migrate(context.Context) error { return nil }
+func (*memory) Verify(context.Context) error  { return nil }
+func (*memory) Reserve(time.Duration)         {}
+
+func (m *memory) Accept(ctx context.Context, claim idem.Claim, call Call, hold time.Duration) (idem.Record, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	record, err := m.store.Insert(ctx, neverLapsing(claim))
+	if err == nil && record.Token == claim.Token {
+		m.rows[call.ID] = m.newRow(call, hold, idem.Forever)
+	}
+	return record, err
+}
+
+func (m *memory) newRow(call Call, delay, sendWithin time.Duration) *row {
+	now := m.store.Now()
+	call.Created, call.Due = now, now.Add(delay)
+	call.Deadline, call.SendBy = now.Add(min(call.RecoverFor, sendWithin)), now.Add(sendWithin)
+	return &row{Call: call, fence: call.Token}
+}
+
+func hasLease(r *row, run Call) bool { return r.Token == run.Token }
+func hasFence(r *row, run Call) bool { return r.fence == run.Token }
+
+// change applies a change to a run's row, if the run still holds that.
+func (m *memory) change(run Call, holds func(*row, Call) bool, change func(*row)) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	r := m.rows[run.ID]
+	if r == nil || !holds(r, run) {
+		return ErrLost
+	}
+	change(r)
+	return nil
+}
+
+func (m *memory) TakeOver(_ context.Context, run Call) (steps []Step, err error) {
+	m.fences.Lock()
+	defer m.fences.Unlock()
+	err = m.change(run, hasLease, func(r *row) { r.fence, steps = run.Token, append(steps, r.steps...) })
+	return steps, err
+}
+
+func (m *memory) Renew(_ context.Context, run Call, hold time.Duration) error {
+	return m.change(run, hasLease, func(r *row) { r.Due = m.store.Now().Add(hold) })
+}
+
+func (m *memory) Record(_ context.Context, run Call, step Step) error {
+	return m.change(run, hasFence, func(r *row) { r.record(step, m.store.Now()) })
+}
+
+func (r *row) record(step Step, now time.Time) {
+	step.Started, step.Updated = now, now
+	for i, earlier := range r.steps {
+		if earlier.Name == step.Name {
+			step.Started = earlier.Started
+			r.steps[i] = step
+			return
+		}
+	}
+	r.steps = append(r.steps, step)
+}
+
+func (m *memory) Answer(_ context.Context, run Call, reply []byte) error {
+	m.fences.Lock()
+	defer m.fences.Unlock()
+	return m.change(run, hasFence, func(r *row) { m.answer(r, reply) })
+}
+
+func (m *memory) answer(r *row, reply []byte) {
+	m.store.Answer(r.Record, reply, r.Keep)
+	delete(m.rows, r.ID)
+}
+
+func (m *memory) Release(_ context.Context, run Call, delay time.Duration) error {
+	return m.change(run, hasLease, func(r *row) {
+		r.Token, r.Queue, r.LastError, r.Answer = reply.NewToken(), run.Queue, shortError(run.LastError), run.Answer
+		if r.Due = m.store.Now().Add(delay); delay == Never {
+			r.Due = time.Time{}
+		}
+	})
+}
+
+func (m *memory) Begin(context.Context, backend.Priority, idem.Isolation, time.Duration) (Tx, error) {
+	return memoryTx{m.store.Open(), m}, nil
+}
+
+type memoryTx struct {
+	idem.Tx
+	journal *memory
+}
+
+func (t memoryTx) Commit(ctx context.Context) error { return t.Tx.Commit(ctx, idem.Commit{}) }
+
+func (t memoryTx) CommitStep(ctx context.Context, run Call, step Step, discard bool) error {
+	return t.commitIf(ctx, run, hasFence, discard, func(r *row) { r.record(step, t.journal.store.Now()) })
+}
+
+func (t memoryTx) CommitRemoval(ctx context.Context, run Call) error {
+	return t.commitIf(ctx, run, hasLease, false, func(r *row) { delete(t.journal.rows, r.ID) })
+}
+
+func (t memoryTx) commitIf(ctx context.Context, run Call, holds func(*row, Call) bool, discard bool, change func(*row)) error {
+	m := t.journal
+	m.fences.Lock()
+	defer m.fences.Unlock()
+	if err := m.change(run, holds, func(*row) {}); err != nil {
+		_ = t.Rollback(ctx) // It can't fail.
+		return err
+	}
+	if err := t.Tx.Commit(ctx, idem.Commit{Discard: discard}); err != nil {
+		return err
+	}
+	return m.change(run, func(*row, Call) bool { return true }, change)
+}

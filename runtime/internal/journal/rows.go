@@ -1,0 +1,82 @@
+package journal
+
+// This file turns calls and steps into arguments, and rows into calls and steps.
+
+import (
+	"context"
+	"database/sql"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/internal/backend"
+)
+
+// fenceArgs returns the five arguments that name a run's record and token, followed by more.
+func fenceArgs(run Call, more ...any) []any {
+	id := run.Record
+	return append([]any{[]byte(id.Key), []byte(id.Scope), []byte(id.Service), []byte(id.Method), run.Token}, more...)
+}
+
+func insertArgs(call Call, delay, sendWithin time.Duration) []any {
+	return fenceArgs(call, call.ID, int64(call.Queue), []byte(call.Outbox), call.Request, call.Fingerprint, call.Trace,
+		int64(call.Keep), int64(call.RecoverFor), int64(call.Attempts),
+		delayArg(delay), min(call.RecoverFor, sendWithin).Microseconds(), sendWithin.Microseconds())
+}
+
+func stepArgs(run Call, step Step) []any {
+	return fenceArgs(run, run.ID, []byte(step.Name), int64(step.Kind), orNull(step.Result))
+}
+
+// delayArg returns the argument for a time that lies delay ahead. It is NULL for a time that never comes.
+func delayArg(delay time.Duration) any {
+	switch delay {
+	case idem.Forever:
+		return nil
+	case 0:
+		return (-2 * time.Millisecond).Microseconds() // SQLite rounds up, and would not find the call due yet.
+	}
+	return delay.Microseconds()
+}
+
+// orNull is needed because some drivers send a nil slice as an empty value.
+func orNull(data []byte) any {
+	if len(data) == 0 {
+		return nil
+	}
+	return data
+}
+
+func readCalls(ctx context.Context, db backend.Querier, query string, args ...any) (calls []Call, _ error) {
+	err := db.Query(ctx, func(row backend.Row) error {
+		var c Call
+		var outbox, key, scope, service, method, lastError []byte
+		var created, due, deadline, sendBy, now sql.NullInt64
+		err := row.Scan(&c.ID, (*int64)(&c.Queue), &outbox, &key, &scope, &service, &method, &c.Request, &c.Fingerprint, &c.Trace,
+			(*int64)(&c.Keep), (*int64)(&c.RecoverFor), &c.Token, &c.Attempts, &lastError, &c.Answer, &created, &due, &deadline, &sendBy, &now)
+		c.Record = idem.RecordID{Key: string(key), Scope: string(scope), Service: string(service), Method: string(method)}
+		c.Outbox, c.LastError = string(outbox), string(lastError)
+		c.Created, c.Due, c.Deadline, c.SendBy, c.Now = timeOf(created), timeOf(due), timeOf(deadline), timeOf(sendBy), timeOf(now)
+		calls = append(calls, c)
+		return err
+	}, query, args...)
+	return calls, err
+}
+
+func (d *database) readSteps(ctx context.Context, db backend.Querier, id string) (steps []Step, _ error) {
+	err := db.Query(ctx, func(row backend.Row) error {
+		var name, result []byte
+		var kind int
+		var started, updated sql.NullInt64
+		err := row.Scan(&name, &kind, &result, &started, &updated)
+		steps = append(steps, Step{Name: string(name), Kind: StepKind(kind), Result: result, Started: timeOf(started), Updated: timeOf(updated)})
+		return err
+	}, d.sql.readSteps, id)
+	return steps, err
+}
+
+func timeOf(micros sql.NullInt64) time.Time {
+	if !micros.Valid {
+		return time.Time{}
+	}
+	return time.UnixMicro(micros.Int64).UTC()
+}
