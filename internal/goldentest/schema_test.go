@@ -67,6 +67,9 @@ func TestSchemaAndParserAgree(t *testing.T) {
 		service("methods: {M: }, errors: {E: {" + options + "}}")
 	}
 	service("methods: {}")
+	for _, outbox := range []string{"true", "True", "false", "yes", "1", "", "[true]"} {
+		service("methods: {M: }, outbox: " + outbox)
+	}
 	for _, allow := range []string{"", "E", "[E, 504]", "[]", "[[E]]", "{E: true}"} {
 		service("methods: {M: }, errors: {E: {status: 504}}, allow: " + allow)
 	}

@@ -19,6 +19,7 @@ var (
 	fmtPkg     = types.NewPackage("fmt", "fmt")
 	timePkg    = types.NewPackage("time", "time")
 	idemPkg    = types.NewPackage("github.com/idemgen/idemgen/runtime/idem", "idem")
+	durablePkg = types.NewPackage("github.com/idemgen/idemgen/runtime/durable", "durable")
 	retryPkg   = types.NewPackage("github.com/idemgen/idemgen/runtime/retry", "retry")
 )
 

@@ -25,6 +25,9 @@ func (e *emitter) service(s *model.Service) {
 	}
 	e.client(s, side{s.Client, "c", methodNames.Free("client")})
 	e.server(s, side{s.Server, "s", methodNames.Free("server")})
+	if s.Outbox != nil {
+		e.outbox(s)
+	}
 }
 
 func (e *emitter) sideType(s *model.Service, via side, runtimeType, doc string) {

@@ -13,11 +13,15 @@ import (
 
 const directivePrefix = "//idem:"
 
+// A directive without options has at most this many words, however it is spaced: "// idem: outbox". More are prose.
+const maxWordsOfBareDirective = 3
+
 var (
 	// A comment that nearly spells one of these is refused, since ignoring it would change the service in silence.
 	guardedVerbs = []string{"service", "method", "dedupe", "retry", "error"}
 	// A mistyped allow needs no such guard: the warning that it was meant to silence stays.
-	verbs = append(slices.Clip(guardedVerbs), "allow")
+	// Nor does a mistyped outbox, since code that uses the outbox will not compile. It gets a warning that says why.
+	verbs = append(slices.Clip(guardedVerbs), "allow", "outbox")
 
 	// A word of a directive; a value may be in quotes.
 	wordPattern = regexp.MustCompile(`(?:"[^"]*"|[^\s\p{Zs}])+`)
@@ -46,9 +50,13 @@ type directive struct {
 // parseDirective reads a comment at pos. It reports a malformed or mistyped directive,
 // and returns false for that and for an ordinary comment.
 func parseDirective(comment string, pos token.Position, problems *diag.List) (directive, bool) {
-	if verb := mistyped(comment); verb != "" {
-		problems.Addf(pos, "this comment looks like a directive but would be ignored; begin it with exactly %s%s", directivePrefix, verb)
+	const looksLikeDirective = "this comment looks like a directive but would be ignored; begin it with exactly " + directivePrefix + "%s"
+	if verb := mistyped(comment, guardedVerbs...); verb != "" {
+		problems.Addf(pos, looksLikeDirective, verb)
 		return directive{}, false
+	}
+	if verb := mistyped(comment, "outbox"); verb != "" && len(strings.Fields(comment)) <= maxWordsOfBareDirective {
+		problems.Warnf(pos, looksLikeDirective, verb)
 	}
 	if !strings.HasPrefix(comment, directivePrefix) {
 		return directive{}, false
@@ -102,14 +110,14 @@ func beginsDirective(comment string) bool {
 	return ok && slices.Contains(verbs, verb)
 }
 
-// mistyped returns the verb of the directive that comment was meant to be, or "" if it is prose or spelled right.
-func mistyped(comment string) string {
+// mistyped returns the one of verbs that comment was meant to be, or "" if it is prose or spelled right.
+func mistyped(comment string, verbs ...string) string {
 	match := nearMissPattern.FindStringSubmatch(comment)
 	if match == nil || match[1]+match[2]+match[3] == directivePrefix {
 		return ""
 	}
 	opening, tool, separator, word := match[1], strings.ToLower(match[2]), match[3], match[4]
-	verb, ours := diag.Nearest(word, guardedVerbs), tool == "idem" || tool == "idemgen"
+	verb, ours := diag.Nearest(word, verbs), tool == "idem" || tool == "idemgen"
 	// The further a comment is from the right spelling, the more of the rest must be right: "idem.Service" is prose.
 	switch {
 	case ours && (separator == ":" || opening == "//"),
@@ -123,7 +131,7 @@ func mistyped(comment string) string {
 // reportBuried reports a directive that is inside the comment at pos and not at its start.
 func reportBuried(comment string, pos token.Position, problems *diag.List) {
 	block := strings.HasPrefix(comment, "/*")
-	if mistyped(comment) != "" || block && disabledPattern.MatchString(comment) || strings.HasPrefix(comment, "//\t") {
+	if mistyped(comment, guardedVerbs...) != "" || block && disabledPattern.MatchString(comment) || strings.HasPrefix(comment, "//\t") {
 		return // reported already, turned off on purpose, or an example
 	}
 	for line := range strings.SplitSeq(comment, "\n") {
@@ -145,6 +153,7 @@ type annotation struct {
 	doc        string
 	first      *directive // nil if there is none
 	named      *directive // service or method
+	outbox     *directive
 	wireName   model.Option
 	settings   model.Settings
 	errors     []directive
@@ -163,6 +172,12 @@ func (a *annotation) add(d directive, problems *diag.List) {
 		a.errors = append(a.errors, d)
 	case "allow":
 		a.allowances = append(a.allowances, d.allowed...)
+	case "outbox":
+		if a.outbox != nil {
+			problems.Addf(d.pos, "%s%s is already given at %s; remove one", directivePrefix, d.verb, problems.Where(a.outbox.pos))
+		}
+		d.only(problems)
+		a.outbox = &d
 	default:
 		if a.named != nil {
 			problems.Addf(d.pos, "%s%s is already given at %s; remove one", directivePrefix, d.verb, problems.Where(a.named.pos))

@@ -23,6 +23,9 @@ var comments = map[string]string{
 
 	"//idem:allow big.Float, Create.user // a remark": "allow big.Float Create.user",
 
+	"//idem:outbox // a remark": "outbox",
+	"// idem:outbox":            prose, // with a warning
+
 	"//idem:allow":                 refused,
 	"// idem: dedupe mode = none":  refused,
 	"//idem:":                      refused,

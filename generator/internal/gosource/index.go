@@ -165,6 +165,9 @@ func (r *fileReader) typeDecl(decl *ast.GenDecl) {
 		}
 		note := &typeNote{annotation: r.annotate(doc, "method"), spec: spec, pos: r.fset.Position(spec.Name.Pos())}
 		note.hasDirective = note.first != nil
+		if note.outbox != nil && note.named == nil {
+			r.problems.Addf(note.outbox.pos, "%s is no service, and an outbox is not passed on by embedding; put %soutbox beside %[2]sservice", spec.Name.Name, directivePrefix)
+		}
 		r.types[spec.Name.Name], r.ordered = note, append(r.ordered, note)
 		r.methodsOf(note, spec.Type)
 	}
@@ -181,7 +184,7 @@ func (r *fileReader) methodsOf(owner *typeNote, expr ast.Expr) {
 			continue
 		}
 		r.checkBuried(field.Comment)
-		note := &methodNote{r.annotate(field.Doc, "service", "error"), owner, r.fset.Position(field.Pos())}
+		note := &methodNote{r.annotate(field.Doc, "service", "error", "outbox"), owner, r.fset.Position(field.Pos())}
 		owner.hasDirective = owner.hasDirective || note.first != nil
 		r.methods[idOf(note.pos, field.Names[0].Name)] = note
 	}

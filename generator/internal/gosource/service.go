@@ -45,6 +45,9 @@ func (r *serviceReader) read(note *typeNote) *model.Service {
 	default:
 		before := r.Problems.Len()
 		r.service = &model.Service{Decl: model.Decl{Name: name, Doc: note.doc, Pos: note.pos}, WireName: note.wireName, Defaults: note.settings}
+		if note.outbox != nil {
+			r.service.Outbox = &model.Outbox{Pos: note.outbox.pos}
+		}
 		r.methods, r.noted = map[string]*model.Method{}, map[*typeNote]bool{}
 		r.collect(obj.Type(), nil, nil)
 		if len(r.service.Methods) > 0 || r.Problems.Len() == before {

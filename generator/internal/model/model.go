@@ -5,6 +5,7 @@ package model
 import (
 	"go/token"
 	"go/types"
+	"slices"
 )
 
 // A File is one source file or spec, which gives one generated file.
@@ -49,12 +50,26 @@ type Service struct {
 	Defaults Settings
 	Errors   []*Error
 	Methods  []*Method
+	Outbox   *Outbox // nil unless the service asks for one
 
 	Doubts     []Doubt
 	Allowances []Allowance
 
 	// Set by Validate.
 	Client, NewClient, Server, NewServer, ErrorsVar string
+}
+
+// Deduplicated returns the methods whose mode is not none. It needs a validated service.
+func (s *Service) Deduplicated() []*Method {
+	return slices.DeleteFunc(slices.Clone(s.Methods), func(m *Method) bool { return m.Mode() == "none" })
+}
+
+// An Outbox is the client that queues a service's deduplicated methods.
+type Outbox struct {
+	Pos token.Position // where it was asked for
+
+	// Set by Validate.
+	Name, New, Answers string
 }
 
 // An Error is a declared error.

@@ -76,6 +76,12 @@ func (v *Validator) declarePublic(file *File) {
 		for _, name := range []string{s.Client, s.NewClient, s.Server, s.NewServer} {
 			declare(name, s.Pos)
 		}
+		if o := s.Outbox; o != nil {
+			o.Name, o.New, o.Answers = s.Name+"Outbox", prefixed("New", s.Name+"Outbox"), s.Name+"Answers"
+			for _, name := range []string{o.Name, o.New, o.Answers} {
+				declare(name, o.Pos)
+			}
+		}
 		if !file.FromSpec {
 			continue
 		}
@@ -129,6 +135,9 @@ func (v *Validator) service(file *File, s *Service) {
 				v.Problems.Addf(opt.Pos, "key %q of %s: %v", opt.Value, m.Name, err)
 			}
 		}
+	}
+	if s.Outbox != nil && len(s.Methods) > 0 && len(s.Deduplicated()) == 0 {
+		v.Problems.Addf(s.Outbox.Pos, "an outbox queues only deduplicated methods, and every method of %s has mode none; remove the outbox or change a mode", s.Name)
 	}
 	for _, e := range s.Errors {
 		doubtRecording(s, e, modes)

@@ -89,7 +89,7 @@ var keysOf = map[string][]string{
 	"spec":    {"version", "package", "types", "services"},
 	"type":    {"doc", "fields", "enum"},
 	"field":   {"doc", "type", "fingerprint"},
-	"service": {"doc", "name", "dedupe", "retry", "errors", "methods", "allow"},
+	"service": {"doc", "name", "dedupe", "retry", "errors", "methods", "allow", "outbox"},
 	"error":   append([]string{"doc", "message"}, model.ErrorOptions...),
 	"method":  {"doc", "name", "request", "response", "dedupe", "retry"},
 }
@@ -126,10 +126,26 @@ func (r *reader) text(e entry) string {
 // option reads a scalar for the model to check. Booleans may be capitalized, as YAML allows.
 func (r *reader) option(e entry) (model.Option, bool) {
 	opt := model.Option{Name: e.name, Value: r.text(e), Pos: r.pos(e.key)}
-	if e.name == "rerun" || e.name == "fingerprint" || e.name == "record" {
+	if e.name == "rerun" || e.name == "record" {
 		opt.Value = strings.ToLower(opt.Value)
 	}
 	return opt, e.value.Kind == yaml.ScalarNode
+}
+
+// boolean reads true or false in any case. It gives byDefault if the key is absent or its value is refused.
+func (r *reader) boolean(e entry, byDefault bool) bool {
+	if e.key == nil {
+		return byDefault
+	}
+	switch opt, isScalar := r.option(e); {
+	case strings.EqualFold(opt.Value, "true"):
+		return true
+	case strings.EqualFold(opt.Value, "false"):
+		return false
+	case isScalar:
+		r.problemf(e.key, "%s %q is not known; use true or false", e.name, opt.Value)
+	}
+	return byDefault
 }
 
 // decl names something in Go.

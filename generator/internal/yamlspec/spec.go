@@ -80,6 +80,9 @@ func (r *reader) packageName(root *yaml.Node, e entry, folderPackage string) str
 func (r *reader) service(e entry) *model.Service {
 	o := r.object(e.value, "service")
 	s := &model.Service{Decl: r.decl(e, o["doc"]), WireName: r.wireName(o), Defaults: r.settings(o), Allowances: r.allowances(o["allow"])}
+	if r.boolean(o["outbox"], false) {
+		s.Outbox = &model.Outbox{Pos: r.pos(o["outbox"].key)}
+	}
 	for _, e := range r.entries(o["errors"].value, "errors") {
 		s.Errors = append(s.Errors, r.sentinel(e))
 	}

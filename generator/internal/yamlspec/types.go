@@ -143,13 +143,8 @@ func (r *reader) tag(name string, t types.Type, field object) string {
 		name += ",omitzero"
 	}
 	tag := `json:"` + name + `"`
-	if e, ok := field["fingerprint"]; ok {
-		switch opt, ok := r.option(e); {
-		case opt.Value == "false":
-			tag += ` idem:"-"`
-		case ok && opt.Value != "true":
-			r.problemf(e.key, "fingerprint %q is not known; use true or false", opt.Value)
-		}
+	if !r.boolean(field["fingerprint"], true) {
+		tag += ` idem:"-"`
 	}
 	return tag
 }
