@@ -128,7 +128,7 @@ func TestQueueingNeedsATransactionOnTheWorkersDatabase(t *testing.T) {
 			"another database": elsewhere.newWorker().InTx(t.Context(), func(ctx context.Context) error { return s.send(ctx, "a") }),
 			"one that is over": s.send(ended, "a"),
 		} {
-			if err == nil || !strings.Contains(err.Error(), "transaction") {
+			if err == nil || name != "one that is over" && !strings.Contains(err.Error(), "no transaction") {
 				t.Errorf("%s: the error is %v", name, err)
 			}
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/idemgen/idemgen/internal/sqltest"
 	"github.com/idemgen/idemgen/runtime/durable"
 	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/store/sqlstore"
 )
 
 // checkout returns the usual handler: a transaction, a call outside, and another transaction.
@@ -103,13 +104,13 @@ func TestRecordExpiresOnlyAfterItsAnswer(t *testing.T) {
 		sqltest.Eventually(t, "the answer to expire", func() bool { return purge() == 1 })
 
 		// A key that carries a time keeps its record for as long as a copy of it could be accepted.
-		dedupe.TTL = 2 * time.Hour
+		dedupe.TTL = time.Minute
 		working = start(f, dedupe, f.checkout(charged))
 		_, err := working.call(dated, "b")
 		must(t, err)
 		record, err := f.store.Get(t.Context(), idem.RecordID{Key: dated, Scope: tenant, Service: "Shop", Method: "Order"})
-		if must(t, err); record.Expires.Sub(record.Now) <= dedupe.TTL || record.Expires.Sub(record.Now) > 2*dedupe.TTL {
-			t.Errorf("the record expires in %s; want a little more than %s", record.Expires.Sub(record.Now), dedupe.TTL)
+		if must(t, err); record.Expires.Sub(record.Now).Round(time.Hour) != 24*time.Hour {
+			t.Errorf("the record expires in %s; want a day", record.Expires.Sub(record.Now))
 		}
 	})
 }
@@ -312,8 +313,33 @@ func TestStepThatIgnoresABrokenTransactionCommitsNothing(t *testing.T) {
 		_, _ = p.call("key", "") // A lost deadlock is rerun at once, and anything else by the worker.
 		f.lapse()
 		must(t, errorOf(p.worker.RunDue(t.Context())))
+		if f.sql.Dialect == sqlstore.SQLite { // It does not say whether the transaction was rolled back or committed.
+			f.wantLogged("the call is stuck")
+			f.wantEffects(0, "before", "after")
+			return
+		}
 		p.wantAnswer("key", "try 2")
 		f.wantEffects(1, "before", "after")
+	})
+}
+
+func TestStepThatCommitsByItselfIsNotRunAgain(t *testing.T) {
+	onKinds(t, sqltest.All(), func(t *testing.T, f *fixture) {
+		p := start(f, longLease, func(ctx context.Context, ending string) (string, error) {
+			return durable.Tx(ctx, "careless", func(ctx context.Context) (string, error) {
+				_ = f.write(ctx, ending)
+				if _ = f.sql.Exec(ctx, "COMMIT"); ending == "returns" {
+					return "", nil
+				}
+				return "", f.write(ctx, "after")
+			})
+		})
+		p.leaveUnfinished("one", "returns")
+		p.leaveUnfinished("two", "goes on")
+		f.lapse()
+		f.wantRuns(p.worker, 0)
+		f.wantEffects(0, "after")
+		f.wantLogged("the function ended its transaction")
 	})
 }
 

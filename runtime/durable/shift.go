@@ -46,6 +46,7 @@ func newShift(w *Worker, l *lane) *shift {
 // work runs calls as they become due, until ctx ends.
 func (s *shift) work(ctx context.Context) {
 	for ctx.Err() == nil {
+		probeAllowed := s.breaker.pauseEnds() // This comes first, since the pause may end while the shift looks for work.
 		err := errors.Join(s.removeFinished(ctx), s.startDue(ctx))
 		if err != nil && ctx.Err() == nil {
 			s.worker.log().WarnContext(ctx, "durable: the worker could not use the database", "error", err)
@@ -55,7 +56,7 @@ func (s *shift) work(ctx context.Context) {
 		case run := <-s.ended:
 			s.noteEnd(run)
 		case <-s.lane.woken:
-		case <-s.breaker.pauseEnds():
+		case <-probeAllowed:
 		case <-ctx.Done():
 		}
 		for len(s.ended) > 0 {

@@ -59,8 +59,10 @@ func (w *Worker) transact(ctx context.Context, settings txSettings, fn func(cont
 		if err != nil {
 			return fmt.Errorf("no transaction could begin: %w", err)
 		}
-		err = runAndCommit(ctx, tx, fn, commit)
-		if err == nil || !tx.Conflicted(err) || attempt == conflictReruns.Attempts {
+		switch err = runAndCommit(ctx, tx, fn, commit); {
+		case errors.Is(err, backend.ErrEndedEarly):
+			return stuckError{fmt.Errorf("the function ended its transaction, so its writes may have committed without their record: %w", err)}
+		case err == nil, !tx.Conflicted(err), attempt == conflictReruns.Attempts:
 			return err
 		}
 		sleep(ctx, conflictReruns.Delay(attempt, rand.Float64()))
@@ -87,12 +89,10 @@ func runAndCommit(ctx context.Context, tx journal.Tx, fn func(context.Context) e
 		return fmt.Errorf("the transaction was rolled back: %w", context.Cause(ctx))
 	}
 	kept, err := commit(detached, tx)
-	switch {
-	case errors.Is(err, backend.ErrEndedEarly):
-		return stuckError{fmt.Errorf("the function ended its transaction, so its writes may have committed without their record: %w", err)}
-	case err != nil:
+	if err != nil {
 		return fmt.Errorf("the commit failed: %w", err)
-	case kept:
+	}
+	if kept {
 		committed(detached)
 	}
 	return nil
