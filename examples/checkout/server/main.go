@@ -1,0 +1,102 @@
+// Server serves the example shop over HTTP. Start ../partners beside it, and then:
+//
+//	curl localhost:8080/Shop/PlaceOrder -H 'Idempotency-Key: first' --json '{"item":"teapot","quantity":2,"card":"visa","email":"ada@example.com"}'
+//	curl localhost:8080/Shop/PlaceOrder -H 'Idempotency-Key: second' --json '{"item":"teapot","quantity":1,"card":"declined","email":"ada@example.com"}'
+//	curl localhost:8080/Shop/Refund -H 'Idempotency-Key: third' --json '{"orderID":1}'
+//
+// An order that is placed while the partners are down is answered with in_progress.
+// It finishes by itself when they are back, even if this server was killed meanwhile.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/idemgen/idemgen/examples/checkout"
+	"github.com/idemgen/idemgen/examples/checkout/provider"
+	"github.com/idemgen/idemgen/runtime/durable"
+	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/idemhttp"
+	"github.com/idemgen/idemgen/runtime/store/sqlitestore"
+)
+
+func main() {
+	addr := flag.String("addr", "localhost:8080", "the address to listen on")
+	path := flag.String("db", "shop.db", "the SQLite file")
+	partners := flag.String("partners", "http://localhost:8090", "the URL of the provider and the mailer")
+	flag.Parse()
+	listener, err := net.Listen("tcp", *addr)
+	if err != nil {
+		log.Fatal(err)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // A second interrupt ends the process at once.
+	if err := serve(ctx, listener, *path, *partners); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func serve(ctx context.Context, listener net.Listener, path, partnersURL string) error {
+	store, err := sqlitestore.Open(ctx, path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = store.Close() }() // All that was answered is committed.
+	orders, err := checkout.NewOrders(ctx, store, checkout.Item{Name: "teapot", Price: 24_50, Available: 100})
+	if err != nil {
+		return err
+	}
+
+	if err := durable.Migrate(ctx, store); err != nil {
+		return err
+	}
+	worker, err := durable.New(ctx, store)
+	if err != nil {
+		return err
+	}
+	shop, err := checkout.NewShop(orders, worker, provider.NewClient(partnersURL), idemhttp.NewTransport(partnersURL))
+	if err != nil {
+		return err
+	}
+	// A real shop authenticates its customers, and gives each a scope in place of idem.Unscoped.
+	service, err := checkout.NewShopServer(shop, store, idem.Unscoped, durable.WithWorker(worker))
+	if err != nil {
+		return err
+	}
+
+	log.Printf("the shop is at http://%s", listener.Addr())
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return worker.Run(ctx) })
+	group.Go(func() error { return serveHTTP(ctx, listener, idemhttp.NewHandler(service)) })
+	err = group.Wait()
+
+	// Drain waits for the handlers whose callers have left.
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	return errors.Join(err, service.IdemServer().Drain(ctx))
+}
+
+// serveHTTP serves until ctx ends, and then waits for the requests that have begun.
+func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler) error {
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	return server.Shutdown(ctx)
+}
