@@ -2,10 +2,9 @@ package idem
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
-	"fmt"
+
+	"github.com/idemgen/idemgen/runtime/internal/bridge"
 )
 
 type (
@@ -44,12 +43,7 @@ func StepKey(ctx context.Context, name string) (string, error) {
 	if name == "" {
 		return "", errors.New("idem: a step needs a name")
 	}
-	form := []byte("idem step 1")
-	for _, part := range []string{handler.id.Scope, handler.id.Service, handler.id.Method, handler.id.Key, name} {
-		form = fmt.Appendf(form, " %d:%s", len(part), part)
-	}
-	sum := sha256.Sum256(form)
-	return "st-" + hex.EncodeToString(sum[:16]), nil
+	return bridge.StepKey(bridge.ID(handler.id), name), nil
 }
 
 // HandlerKey returns the key of the call that a handler is serving, to log or to

@@ -24,10 +24,9 @@ const (
 	// call fails, but only those that were on their way when it began wrote a claim.
 	maxLateReleases = 256
 
-	// unstartedToken marks a lapsed record under which no handler has ever run. No
-	// attempt has it, since their tokens are odd. It is stored, so it must not change.
+	// unstartedToken marks a lapsed record under which no handler has ever run.
 	// A server that does not know the mark sees an ordinary lapsed lease, which is safe.
-	unstartedToken = 0x756e7374_61727464
+	unstartedToken = reply.UnstartedToken
 )
 
 func neverStarted(record Record) bool {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/internal/journal"
 	"github.com/idemgen/idemgen/runtime/internal/reply"
 )
 
@@ -16,6 +17,9 @@ var ErrUnsettled = errors.New("idemops: some calls have no answer to erase yet")
 // EraseKey erases the answers and fingerprints stored for a key, in every scope
 // and method, and says how many. Each record stays until it expires, so that its
 // call can't run again: callers get [idem.ErrErased].
+//
+// An unfinished steps call or an outbox's entry needs its request in order to finish, and
+// deletes that with its steps when it does. Until then the erasure fails with [ErrUnsettled].
 func EraseKey(ctx context.Context, store idem.Store, key string) (int, error) {
 	if key == "" {
 		return 0, errNoKey
@@ -29,29 +33,63 @@ func EraseScope(ctx context.Context, store idem.Store, scope string) (int, error
 	return erase(ctx, store, idem.Filter{Scope: &scope})
 }
 
+// Erase is [EraseKey] for this call alone. It also deletes a [Stuck] entry that has its
+// answer, which is the way to be rid of one whose answer function will never run.
+func (c Call) Erase(ctx context.Context, store idem.Store) error {
+	switch c.Status {
+	case Aborted, Erased:
+		return nil // These hold nothing of the caller's.
+	case Succeeded, Failed, InDoubt, Unreadable:
+		return c.rewrite(ctx, store, func(idem.Record) idem.Write { return tombstone() })
+	}
+	if c.Status == Stuck && c.Progress != nil && c.Progress.Answer != nil {
+		return c.intervene(ctx, store, func(journal.Call, []journal.Step) (journal.Change, error) {
+			return journal.Change{Remove: true}, nil
+		})
+	}
+	return c.refuse(ErrUnsettled)
+}
+
+func tombstone() idem.Write {
+	return idem.Write{State: idem.StateAnswered, Reply: reply.Reply{Kind: reply.Erased}.Encode()}
+}
+
 func erase(ctx context.Context, store idem.Store, filter idem.Filter) (erased int, _ error) {
-	tombstone := reply.Reply{Kind: reply.Erased}.Encode()
-	unsettled := 0
+	// These come first, because one that finishes meanwhile leaves a record.
+	stepsCalls, entries := 0, 0
+	for call, err := range unfinished(ctx, store, journal.Filter{Key: filter.Key, Scope: filter.Scope}) {
+		switch {
+		case err != nil:
+			return 0, err
+		case call.Outbox == "":
+			stepsCalls++
+		default:
+			entries++
+		}
+	}
+	unanswered := 0
 	for record, err := range store.Scan(ctx, filter) {
 		if err != nil {
 			return erased, err
 		}
 		if status := describe(record).Status; status == Aborted || status == Erased {
-			continue // these hold nothing of the caller's
+			continue // These hold nothing of the caller's.
 		}
-		done := false
-		if record.State == idem.StateAnswered {
-			if done, err = rewrite(ctx, store, record, nil, tombstone, 0); err != nil {
-				return erased, err
-			}
+		if record.State != idem.StateAnswered {
+			unanswered++
+			continue
 		}
-		if done {
+		switch err := replace(ctx, store, record, tombstone()); {
+		case errors.Is(err, ErrChanged):
+			unanswered++
+		case err != nil:
+			return erased, err
+		default:
 			erased++
-		} else {
-			unsettled++
 		}
 	}
-	if unsettled > 0 {
+	// A steps call is among the unanswered records, unless it has just finished. Even then it may have queued an entry.
+	if unsettled := entries + max(stepsCalls, unanswered); unsettled > 0 {
 		return erased, fmt.Errorf("%w: %d of them", ErrUnsettled, unsettled)
 	}
 	return erased, nil

@@ -10,69 +10,129 @@ import (
 	"unicode/utf8"
 
 	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/internal/journal"
 	"github.com/idemgen/idemgen/runtime/internal/reply"
 )
 
 // ErrNotSettleable means that a call has no record, is running, or has its answer.
-var ErrNotSettleable = errors.New("idemops: only a call that is indeterminate, lapsed or in doubt can be settled")
+var ErrNotSettleable = errors.New("idemops: only a call that is indeterminate, lapsed, in doubt or stuck can be settled")
 
 // settledKeep gives callers time to fetch an answer settled just before its expiry.
 const settledKeep = 24 * time.Hour
 
-// Settle records the answer that was found out of band for a call that is
-// [Indeterminate], [Lapsed] or [InDoubt]. From then on callers get that answer,
-// and take a failure to mean that there was no effect and will be none: make sure
-// first that the process that ran the call is gone. Settle can't be undone.
+// Settle is [Call.Settle] for the record with an ID, as that is now.
 func Settle(ctx context.Context, store idem.Store, id idem.RecordID, answer Answer) error {
-	encoded, err := answer.encode()
-	if err != nil {
-		return err
-	}
 	for {
-		record, err := store.Get(ctx, id)
+		call, err := find(ctx, store, id)
 		if err != nil {
 			return err
 		}
-		if status := describe(record).Status; status != Indeterminate && status != Lapsed && status != InDoubt {
-			return fmt.Errorf("%w, and key %q of %s.%s in scope %q is %s",
-				ErrNotSettleable, id.Key, id.Service, id.Method, id.Scope, cmp.Or(status, "absent"))
-		}
-		if done, err := rewrite(ctx, store, record, record.Fingerprint, encoded, settledKeep); done || err != nil {
+		if err := call.Settle(ctx, store, answer); !errors.Is(err, ErrChanged) {
 			return err
 		}
 	}
+}
+
+func find(ctx context.Context, store idem.Store, id idem.RecordID) (Call, error) {
+	record, err := store.Get(ctx, id)
+	if err != nil {
+		return Call{}, err
+	}
+	if record.State == idem.StateRunning { // This is how an unfinished steps call looks, even a stuck one.
+		for call, err := range unfinished(ctx, store, journal.Filter{Key: id.Key, Scope: &id.Scope}) {
+			if err != nil || call.ID == id && call.Outbox == "" {
+				return call, err
+			}
+		}
+	}
+	call := describe(record)
+	call.ID, call.Status = id, cmp.Or(call.Status, "absent")
+	return call, nil
+}
+
+// Settle records the answer that was found out of band for a call that is [Indeterminate],
+// [Lapsed], [InDoubt] or [Stuck]. From then on callers get that answer, and take a failure
+// to mean that there was no effect and will be none: make sure first that the process
+// that ran the call is gone.
+//
+// A steps call ends here, and nothing finishes or undoes its steps. An outbox's entry is
+// not sent again: a worker gives the answer to its answer function, and removes it.
+func (c Call) Settle(ctx context.Context, store idem.Store, answer Answer) error {
+	encoded, err := answer.encode()
+	switch {
+	case err != nil:
+		return fmt.Errorf("idemops: %w", err)
+	case c.Status == Stuck && c.Progress != nil:
+		return c.intervene(ctx, store, func(journal.Call, []journal.Step) (journal.Change, error) {
+			return journal.Change{Answer: encoded, Keep: settledKeep}, nil
+		})
+	case c.Status == Indeterminate, c.Status == Lapsed, c.Status == InDoubt:
+		return c.answer(ctx, store, encoded)
+	}
+	return c.refuse(ErrNotSettleable)
+}
+
+// Correct replaces an answer that an operator gave by mistake. It is the one exception to
+// the promise that a call's answer never changes, so tell any caller that has fetched the
+// old one. An answer that a handler gave can't be corrected.
+func (c Call) Correct(ctx context.Context, store idem.Store, answer Answer) error {
+	encoded, err := answer.encode()
+	switch {
+	case err != nil:
+		return fmt.Errorf("idemops: %w", err)
+	case !c.Settled:
+		return c.refuse(errors.New("idemops: only an answer that an operator gave can be corrected"))
+	}
+	return c.answer(ctx, store, encoded)
+}
+
+func (c Call) answer(ctx context.Context, store idem.Store, encoded []byte) error {
+	return c.rewrite(ctx, store, func(record idem.Record) idem.Write {
+		return idem.Write{State: idem.StateAnswered, Fingerprint: record.Fingerprint, Reply: encoded, Keep: settledKeep}
+	})
 }
 
 func (a Answer) encode() ([]byte, error) {
 	r := reply.Reply{Kind: reply.Success, Codec: cmp.Or(a.Codec, "json"), Body: a.Result}
 	switch failure := a.Failure; {
 	case failure == nil && r.Codec == "json" && (!json.Valid(a.Result) || !utf8.Valid(a.Result)):
-		return nil, errors.New("idemops: the result is not JSON; for a method without results it is {}")
+		return nil, errors.New("the result is not JSON; for a method without results it is {}")
 	case failure != nil:
 		r.Kind, r.Body = reply.Failure, failure.Data
 		r.Status, r.Code, r.Detail = cmp.Or(failure.Status, 400), failure.Code, failure.Detail
 		if err := reply.CheckFailure(r.Code, r.Status); err != nil {
-			return nil, fmt.Errorf("idemops: %w", err)
+			return nil, err
 		}
 		if len(a.Result) > 0 {
-			return nil, errors.New("idemops: an answer has a result or a failure, not both")
+			return nil, errors.New("an answer has a result or a failure, not both")
 		}
 	}
 	return r.Encode(), nil
 }
 
-// rewrite answers a record unless it has changed since it was read. The new token
-// shuts out any attempt that still holds the old one.
-func rewrite(ctx context.Context, store idem.Store, record idem.Record, fingerprint, encoded []byte, keep time.Duration) (bool, error) {
-	write := idem.Write{
-		ID: record.ID, State: idem.StateAnswered, Token: reply.NewToken(),
-		Fingerprint: fingerprint, Reply: encoded, Keep: keep,
+// rewrite gives the call's record new content, unless it has changed since the call was read.
+func (c Call) rewrite(ctx context.Context, store idem.Store, content func(idem.Record) idem.Write) error {
+	record, err := store.Get(ctx, c.ID)
+	if err != nil {
+		return err
 	}
+	if describe(record).Version != c.Version {
+		return ErrChanged
+	}
+	return replace(ctx, store, record, content(record))
+}
+
+// replace writes over a record, or fails with [ErrChanged]. The new token shuts out any
+// attempt that still holds the old one.
+func replace(ctx context.Context, store idem.Store, record idem.Record, write idem.Write) error {
+	write.ID, write.Token = record.ID, reply.NewOperatorToken()
 	matched, err := store.Update(ctx, idem.Update{Write: write, IfToken: record.Token, IfState: record.State})
 	if matched || err != nil {
-		return matched, err
+		return err
 	}
 	// A driver that resends may have been beaten by its own first copy.
-	record, err = store.Get(ctx, record.ID)
-	return record.Token == write.Token, err
+	if record, err = store.Get(ctx, record.ID); err == nil && record.Token != write.Token {
+		return ErrChanged
+	}
+	return err
 }

@@ -111,6 +111,9 @@ type Change struct {
 	Answer []byte   // Answer is an encoded reply.
 	Give   []Step   // Give holds results for steps that have only started.
 	Forget []string // Forget names started steps that never happened.
+
+	Keep   time.Duration // Keep is the least time for which the record of an answered steps call is kept.
+	Remove bool          // Remove deletes an entry, in place of any other change.
 }
 
 // maxErrorBytes keeps an error that quotes a whole response from bloating the row.

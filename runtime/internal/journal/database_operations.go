@@ -5,6 +5,7 @@ package journal
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/idem"
@@ -35,8 +36,14 @@ func (d *database) List(ctx context.Context, filter Filter, limit int) (calls []
 		calls, err = readCalls(ctx, db, query, args...)
 		return err
 	})
+	if err != nil && strings.Contains(err.Error(), mysqlTableDenied) {
+		return nil, fmt.Errorf("%w, or grant access to them: %w", ErrNoTables, err)
+	}
 	return calls, err
 }
+
+// mysqlTableDenied is what MySQL says of a missing table to a role whose grants name single tables.
+const mysqlTableDenied = "Error 1142"
 
 func (d *database) Steps(ctx context.Context, id string) (steps []Step, err error) {
 	err = d.read(ctx, func(ctx context.Context, db backend.Querier) error {
@@ -47,7 +54,7 @@ func (d *database) Steps(ctx context.Context, id string) (steps []Step, err erro
 }
 
 func (d *database) Intervene(ctx context.Context, call Call, decide func(Call, []Step) (Change, error)) error {
-	call.Token = reply.NewToken()
+	call.Token = reply.NewOperatorToken()
 	return d.transact(ctx, backend.Begun, func(ctx context.Context, tx backend.Querier) ([]backend.Statement, error) {
 		if call.Outbox == "" {
 			if _, err := tx.Exec(ctx, d.sql.moveFence, fenceArgs(call)...); err != nil {
@@ -73,7 +80,11 @@ func (d *database) Intervene(ctx context.Context, call Call, decide func(Call, [
 }
 
 func (d *database) changing(call Call, change Change) []backend.Statement {
+	if change.Remove {
+		return []backend.Statement{statement(d.sql.deleteCall, call.ID)}
+	}
 	if call.Outbox == "" && change.Answer != nil {
+		call.Keep = max(call.Keep, change.Keep)
 		return d.answering(call, change.Answer)
 	}
 	writes := []backend.Statement{

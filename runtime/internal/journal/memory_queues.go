@@ -102,7 +102,7 @@ func (m *memory) Steps(_ context.Context, id string) ([]Step, error) {
 	return nil, nil
 }
 
-func (m *memory) Intervene(_ context.Context, call Call, decide func(Call, []Step) (Change, error)) error {
+func (m *memory) Intervene(ctx context.Context, call Call, decide func(Call, []Step) (Change, error)) error {
 	m.fences.Lock()
 	defer m.fences.Unlock()
 	m.mu.Lock()
@@ -116,9 +116,12 @@ func (m *memory) Intervene(_ context.Context, call Call, decide func(Call, []Ste
 	if err != nil {
 		return err
 	}
-	if r.Outbox == "" && change.Answer != nil {
-		m.answer(r, change.Answer)
+	if change.Remove {
+		delete(m.rows, r.ID)
 		return nil
+	}
+	if r.Outbox == "" && change.Answer != nil {
+		return m.settle(ctx, r, change)
 	}
 	r.Token, r.Attempts, r.Due, r.Deadline = reply.NewToken(), 0, r.Now, r.Now.Add(r.resumedFor(change))
 	if r.fence = r.Token; change.Answer != nil {
@@ -129,6 +132,20 @@ func (m *memory) Intervene(_ context.Context, call Call, decide func(Call, []Ste
 	}
 	r.steps = slices.DeleteFunc(r.steps, func(step Step) bool { return slices.Contains(change.Forget, step.Name) })
 	return nil
+}
+
+// settle answers a steps call, and marks its record as an operator's. It needs mu.
+func (m *memory) settle(ctx context.Context, r *row, change Change) error {
+	m.answer(r, change.Answer)
+	record, err := m.store.Get(ctx, r.Record)
+	if err != nil {
+		return err
+	}
+	_, err = m.store.Update(ctx, idem.Update{IfToken: record.Token, IfState: idem.StateAnswered, Write: idem.Write{
+		ID: r.Record, State: idem.StateAnswered, Token: reply.NewOperatorToken(),
+		Fingerprint: record.Fingerprint, Reply: change.Answer, Keep: change.Keep,
+	}})
+	return err
 }
 
 func (m *memory) Survey(context.Context) (backlogs []idem.Backlog, _ error) {
