@@ -14,13 +14,15 @@ import (
 	"github.com/idemgen/idemgen/runtime/store/internal/records"
 )
 
-// InFailedTransaction is the code of every statement that follows a failed one.
-const InFailedTransaction = "25P02"
+// The codes that tell the state of a transaction.
+const (
+	NoTransaction       = "25P01" // The statement needs a transaction, and none is open.
+	InFailedTransaction = "25P02" // An earlier statement of the transaction has failed.
+)
 
 const (
 	divisionByZero      = "22012"
 	readOnlyTransaction = "25006"
-	noTransaction       = "25P01"
 	idleTimeout         = "25P03"
 	transactionTimeout  = "25P04"
 	noSuchSavepoint     = "3B001"
@@ -147,7 +149,7 @@ func refusal(err error) (advice string) {
 	case code == InFailedTransaction:
 		return "nothing was committed, because the handler went on after one of its statements failed; " +
 			"return that error, avoid it with ON CONFLICT, or run the statement in a savepoint"
-	case code == noTransaction, code == noSuchSavepoint, code == divisionByZero:
+	case code == NoTransaction, code == noSuchSavepoint, code == divisionByZero:
 		return records.AdviceEnded
 	case code[:2] == "23":
 		return records.AdviceDeferred

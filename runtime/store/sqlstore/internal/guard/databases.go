@@ -13,7 +13,7 @@ import (
 
 // A Database is how the guard deals with one kind of database.
 type Database interface {
-	// probe fails if no transaction is open.
+	// probe fails with [records.ErrEndedByHandler] if no transaction is open.
 	probe(ctx context.Context, tx *sql.Tx) error
 
 	// contain keeps statements that bypass the guard from committing by themselves.
@@ -29,10 +29,14 @@ type Postgres struct{}
 // probe counts a failed transaction as open: PostgreSQL refuses its statements,
 // until a rollback to a savepoint revives it.
 func (Postgres) probe(ctx context.Context, tx *sql.Tx) error {
-	if _, err := tx.ExecContext(ctx, "SAVEPOINT idem_probe; RELEASE idem_probe"); postgres.Code(err) != postgres.InFailedTransaction {
-		return err
+	_, err := tx.ExecContext(ctx, "SAVEPOINT idem_probe; RELEASE idem_probe")
+	switch postgres.Code(err) {
+	case postgres.InFailedTransaction:
+		return nil
+	case postgres.NoTransaction:
+		return records.ErrEndedByHandler
 	}
-	return nil
+	return err
 }
 
 // contain has nothing to do, because no error makes PostgreSQL leave a transaction.
@@ -48,6 +52,9 @@ func (MySQL) probe(ctx context.Context, tx *sql.Tx) error {
 		return err
 	}
 	_, err := tx.ExecContext(ctx, "RELEASE SAVEPOINT idem_probe")
+	if err != nil && strings.Contains(err.Error(), "idem_probe") { // The server names the savepoint that it lacks.
+		return records.ErrEndedByHandler
+	}
 	return err
 }
 
