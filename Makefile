@@ -60,8 +60,10 @@ test-cluster:
 	go test -C internal -tags cluster -count=1 -timeout 30m -v ./clustertest
 
 demo:
-	go generate ./examples/bank
+	go generate ./examples/bank ./examples/checkout/...
 	go run ./examples/bank/demo
+	@echo
+	go run ./examples/checkout/demo
 
 generate:
 	$(call in_every_module,go generate ./...)

@@ -1,8 +1,8 @@
 // Server serves the example shop over HTTP. Start ../partners beside it, and then:
 //
-//	curl localhost:8080/Shop/PlaceOrder -H 'Idempotency-Key: first' --json '{"item":"teapot","quantity":2,"card":"visa","email":"ada@example.com"}'
-//	curl localhost:8080/Shop/PlaceOrder -H 'Idempotency-Key: second' --json '{"item":"teapot","quantity":1,"card":"declined","email":"ada@example.com"}'
-//	curl localhost:8080/Shop/Refund -H 'Idempotency-Key: third' --json '{"orderID":1}'
+//	curl localhost:8080/Shop/PlaceOrder -H 'Idempotency-Key: first' -d '{"item":"teapot","quantity":2,"card":"visa","email":"ada@example.com"}'
+//	curl localhost:8080/Shop/PlaceOrder -H 'Idempotency-Key: second' -d '{"item":"teapot","quantity":1,"card":"declined","email":"ada@example.com"}'
+//	curl localhost:8080/Shop/Refund -H 'Idempotency-Key: third' -d '{"orderID":1}'
 //
 // An order that is placed while the partners are down is answered with in_progress.
 // It finishes by itself when they are back, even if this server was killed meanwhile.
