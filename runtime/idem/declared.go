@@ -18,6 +18,7 @@ type DeclaredError struct {
 	encode  func(matched error) ([]byte, error)
 	restore func(data []byte) error
 
+	dataType   reflect.Type // It is nil for a sentinel.
 	unrecorded bool
 }
 
@@ -62,8 +63,9 @@ func DeclareType[E error](code string, status int) DeclaredError {
 			}
 			return nil
 		},
-		encode:  func(matched error) ([]byte, error) { return jsoncodec.Marshal(new(matched.(E))) },
-		restore: restore[E],
+		encode:   func(matched error) ([]byte, error) { return jsoncodec.Marshal(new(matched.(E))) },
+		restore:  restore[E],
+		dataType: reflect.TypeFor[E](),
 	}
 }
 

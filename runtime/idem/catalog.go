@@ -1,0 +1,49 @@
+package idem
+
+// This file tells package idemadmin of a server's methods and their types.
+
+import (
+	"reflect"
+
+	"github.com/idemgen/idemgen/runtime/internal/catalog"
+)
+
+func init() {
+	catalog.OfServer = func(server any) catalog.Source { return server.(*Server).catalog() }
+	catalog.OfMethod = func(handler any) catalog.Method { return catalogOf(handler.(Handler)) }
+}
+
+func (s *Server) catalog() catalog.Source {
+	source := catalog.Source{Logger: s.logger}
+	for _, handler := range s.handlers {
+		if handler.declared().dedupe.Mode != ModeNone {
+			source.Store, source.Methods = s.store, append(source.Methods, catalogOf(handler))
+		}
+	}
+	return source
+}
+
+func catalogOf(handler Handler) catalog.Method {
+	d := handler.declared()
+	method := catalog.Method{Service: d.service, Name: d.name, MayRerun: d.dedupe.Mode == ModeLease && !d.dedupe.NoRerun}
+	if typed, ok := handler.(interface{ results() catalog.Results }); ok {
+		method.Results = typed.results()
+	}
+	method.CodecName = d.codec
+	for _, declared := range d.errors {
+		method.Errors = append(method.Errors,
+			catalog.Error{Code: declared.code, Status: declared.status, Type: declared.dataType, Restore: declared.restore})
+	}
+	return method
+}
+
+func (h *typedHandler[Req, Res]) results() catalog.Results {
+	results := catalog.Results{Type: reflect.TypeFor[Res]()}
+	if codec := h.method.Codec; codec != nil {
+		results.Codec, results.Check = codec, func(result []byte) error {
+			_, err := codec.DecodeResult(result)
+			return err
+		}
+	}
+	return results
+}
