@@ -4,10 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"log/slog"
 	"time"
 
-	"github.com/dbos-inc/dbos-transact-golang/dbos"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -88,29 +86,4 @@ func (f *field) throughPgxStore(store *pgxstore.Store) poster {
 	return throughIdemgen(store, func(ctx context.Context, entry Entry) (Receipt, error) {
 		return f.work(ctx, pgxExecutor(store.DB(ctx).Exec), entry)
 	})
-}
-
-// withDBOS shares one pool between DBOS's records and the work, which is its fastest set-up.
-func (f *field) withDBOS() *field {
-	app := must(dbos.NewContext(background, dbos.Config{AppName: "bench", SystemDBPool: f.pool(), Logger: slog.New(slog.DiscardHandler)}))
-	source := must(dbos.NewDataSource(app, f.pool()))
-	workflow := func(ctx dbos.Context, entry Entry) (Receipt, error) {
-		return dbos.RunAsTransaction(ctx, source, func(ctx context.Context, tx dbos.Tx) (Receipt, error) {
-			return f.work(ctx, func(ctx context.Context, query string, args ...any) (int64, error) {
-				_, err := tx.Exec(ctx, query, args...)
-				return 1, err
-			}, entry)
-		})
-	}
-	dbos.RegisterWorkflow(app, workflow)
-	check(dbos.Launch(app))
-	f.closers = append(f.closers, func() { check(dbos.Shutdown(app, time.Minute)) })
-	f.contenders = append(f.contenders, contender{withDBOS, func(_ context.Context, key string, entry Entry) (Receipt, error) {
-		handle, err := dbos.RunWorkflow(app, workflow, entry, dbos.WithWorkflowID(key))
-		if err != nil {
-			return Receipt{}, err
-		}
-		return handle.GetResult()
-	}})
-	return f
 }

@@ -17,6 +17,7 @@ var (
 	rounds      = flag.Int("rounds", 21, "rounds per contender")
 	roundLength = flag.Duration("round", 200*time.Millisecond, "the length of a round")
 	manyRecords = flag.Int("records", 2_000_000, "the records in a large table")
+	manyPending = flag.Int("pending", 100_000, "the calls in a large backlog")
 	chartPath   = flag.String("chart", "", "an SVG `file` for the pgx section to draw")
 
 	background = context.Background()
@@ -31,6 +32,9 @@ var sections = []struct {
 	{"sql-mariadb", measureSQLMariaDB},
 	{"sql-sqlite", measureSQLite},
 	{"redis", measureRedis},
+	{"steps", measureSteps},
+	{"worker", measureWorker},
+	{"outbox", measureOutbox},
 	{"overload", measureOverload},
 	{"http", measureHTTP},
 	{"wrapper", measureWrapper},

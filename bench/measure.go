@@ -42,6 +42,20 @@ func rateOf(calls int, call func()) float64 {
 	return float64(calls) / time.Since(start).Seconds()
 }
 
+// inParallel makes so many calls, eight at a time.
+func inParallel(calls int, call func()) {
+	var started atomic.Int64
+	var wg sync.WaitGroup
+	for range 8 {
+		wg.Go(func() {
+			for started.Add(1) <= int64(calls) {
+				call()
+			}
+		})
+	}
+	wg.Wait()
+}
+
 // A series has one figure per round.
 type series []float64
 

@@ -19,6 +19,7 @@ func TestContendersDeduplicate(t *testing.T) {
 	for name, open := range map[string]func(t *testing.T) *field{
 		"SQLite":  func(t *testing.T) *field { return sqliteField(filepath.Join(t.TempDir(), "bench.db")) },
 		"pgx":     func(t *testing.T) *field { return pgxField(testdb.New(t, testdb.Postgres)).withDBOS() },
+		"steps":   func(t *testing.T) *field { return checkoutField(testdb.New(t, testdb.Postgres)) },
 		"MariaDB": func(t *testing.T) *field { return sqlField(testdb.New(t, testdb.MariaDB)) },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -31,7 +32,11 @@ func TestContendersDeduplicate(t *testing.T) {
 						t.Errorf("%s: got %+v, %v", c.name, got, err)
 					}
 				}
-				if rows := f.number("SELECT count(*) FROM ledger") - before; rows != 1 && c.name != noDedupe || rows != 2 && c.name == noDedupe {
+				want := 1
+				if c.name == noDedupe || c.name == plainCode {
+					want = 2
+				}
+				if rows := f.number("SELECT count(*) FROM ledger") - before; rows != want {
 					t.Errorf("%s wrote %d rows", c.name, rows)
 				}
 			}

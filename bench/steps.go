@@ -1,0 +1,107 @@
+package main
+
+// This file measures a checkout of three steps: a transaction, an outside call and a transaction.
+
+import (
+	"context"
+	"strconv"
+
+	"github.com/dbos-inc/dbos-transact-golang/dbos"
+
+	"github.com/idemgen/idemgen/internal/testdb"
+	"github.com/idemgen/idemgen/runtime/durable"
+	"github.com/idemgen/idemgen/runtime/idem"
+)
+
+const plainCode = "plain code"
+
+// charge stands for a provider that answers at once, so that only the bookkeeping is measured.
+func charge(_ context.Context, key string) (string, error) { return "ch_" + key, nil }
+
+func (f *field) reserve(ctx context.Context, exec executor, entry Entry) (Entry, error) {
+	_, err := exec(ctx, f.credit, entry.Amount, entry.Account)
+	return entry, err
+}
+
+func (f *field) confirm(ctx context.Context, exec executor, entry Entry, chargeID string) (Receipt, error) {
+	_, err := exec(ctx, f.post, entry.Account, entry.Amount, chargeID)
+	return receiptFor(entry), err
+}
+
+func checkoutField(d testdb.Database) *field {
+	f := pgxField(d)
+	f.contenders = []contender{{plainCode, f.checkOutPlainly}, {withIdemgen, f.checkoutWithSteps()}, {withDBOS, f.checkoutWithDBOS()}}
+	return f
+}
+
+func (f *field) checkOutPlainly(ctx context.Context, key string, entry Entry) (receipt Receipt, err error) {
+	check(f.db.inTx(ctx, func(exec executor) error {
+		_, err := f.reserve(ctx, exec, entry)
+		return err
+	}))
+	chargeID := must(charge(ctx, key))
+	err = f.db.inTx(ctx, func(exec executor) (err error) {
+		receipt, err = f.confirm(ctx, exec, entry, chargeID)
+		return err
+	})
+	return receipt, err
+}
+
+func (f *field) checkoutWithSteps() poster {
+	store := f.pgxStore()
+	worker := newWorker(store)
+	server := must(NewShopServer(shopFunc(func(ctx context.Context, entry Entry) (Receipt, error) {
+		order := must(durable.Tx(ctx, "reserve", func(ctx context.Context) (Entry, error) {
+			return f.reserve(ctx, pgxExecutor(store.DB(ctx).Exec), entry)
+		}))
+		chargeID := must(durable.Call(ctx, "charge", charge))
+		return durable.Tx(ctx, "confirm", func(ctx context.Context) (Receipt, error) {
+			return f.confirm(ctx, pgxExecutor(store.DB(ctx).Exec), order, chargeID)
+		})
+	}), store, idem.Unscoped, durable.WithWorker(worker)))
+	f.closers = append(f.closers, keepRunning(worker))
+	return func(ctx context.Context, key string, entry Entry) (Receipt, error) {
+		return server.Checkout(idem.ContextWithKey(ctx, key), entry)
+	}
+}
+
+func (f *field) checkoutWithDBOS() poster {
+	return f.dbosWorkflow(func(ctx dbos.Context, source *dbos.DataSource, entry Entry) (Receipt, error) {
+		order := must(dbos.RunAsTransaction(ctx, source, func(ctx context.Context, tx dbos.Tx) (Entry, error) {
+			return f.reserve(ctx, dbosExecutor(tx), entry)
+		}))
+		key := must(dbos.GetWorkflowID(ctx))
+		chargeID := must(dbos.RunAsStep(ctx, func(ctx context.Context) (string, error) { return charge(ctx, key) }))
+		return dbos.RunAsTransaction(ctx, source, func(ctx context.Context, tx dbos.Tx) (Receipt, error) {
+			return f.confirm(ctx, dbosExecutor(tx), order, chargeID)
+		})
+	})
+}
+
+func measureSteps() {
+	server := startServer(testdb.Postgres)
+	defer server.Stop()
+	f := checkoutField(must(server.CreateDatabase(background)))
+	for _, callers := range callerCounts {
+		trials, meters := make([]trial, len(f.contenders)), make([]cpuMeter, len(f.contenders))
+		for i, c := range f.contenders {
+			trials[i] = meters[i].watch(throughput(callers, c.post.calls(0)))
+		}
+		rates := interleave(trials...)
+		header("Callers: "+strconv.Itoa(callers), "Checkouts/s", "idemgen over it", "CPU µs: client + server")
+		for i, c := range f.contenders {
+			row(c.name, rates[i].rate(), rates[f.index(withIdemgen)].over(rates[i]).String(), meters[i].String())
+		}
+	}
+	f.close()
+
+	database, proxy := must(server.CreateDatabase(background)), must(testdb.StartProxy(server.Addr()))
+	defer proxy.Close()
+	f = checkoutField(database.Via(proxy.Addr()))
+	defer f.close()
+	commits := postgresCommits(database)
+	header("Per checkout", "Commits", "Round trips")
+	for _, c := range f.contenders {
+		row(append([]string{c.name}, perCall(c.post.calls(0), commits, proxy.RoundTrips)...)...)
+	}
+}
