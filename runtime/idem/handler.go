@@ -11,6 +11,7 @@ import (
 	"github.com/idemgen/idemgen/runtime/internal/jsoncodec"
 	"github.com/idemgen/idemgen/runtime/internal/keyheader"
 	"github.com/idemgen/idemgen/runtime/internal/reply"
+	"github.com/idemgen/idemgen/runtime/internal/seam"
 )
 
 // A Handler is a method with its implementation, as [Method.Handler] makes it.
@@ -87,21 +88,11 @@ type work func(ctx context.Context, rerun bool) ([]byte, error)
 
 var errArgumentsChanged = errors.New("the handler modified its arguments, so it can't be rerun")
 
-// serve checks and fingerprints a call that has been admitted, and hands it to the protocol.
+// serve examines a call that has been admitted, and hands it to the protocol.
 func (h *typedHandler[Req, Res]) serve(ctx context.Context, call *serverCall, req Req, decodeAgain func() (Req, error)) Response {
-	if len(call.checks) > 0 { // Without a check, req need not be copied to the heap.
-		if problem := call.check(ctx, OpCall, req); problem != nil {
-			return Response{Problem: problem}
-		}
-	}
-	if problem := call.followMergedText(ctx, OpCall); problem != nil {
+	appendCanonical := func(dst []byte) ([]byte, error) { return h.method.codec().AppendCanonical(dst, req) }
+	if problem := call.examine(ctx, func() any { return req }, appendCanonical); problem != nil {
 		return Response{Problem: problem}
-	}
-	if h.declaration.dedupe.Mode != ModeNone {
-		var err error
-		if call.fingerprint, err = h.fingerprint(req); err != nil {
-			return Response{Problem: explain(ErrBadRequest, "the request can't be encoded: %v", err)}
-		}
 	}
 	given := call.fingerprint
 	if inProcess := decodeAgain == nil; inProcess {
@@ -128,6 +119,26 @@ func (h *typedHandler[Req, Res]) serve(ctx context.Context, call *serverCall, re
 	return call.serve(ctx)
 }
 
+// examine checks and fingerprints a call that has been admitted. It asks for the request
+// only if there is a check, since that takes a copy on the heap.
+func (c *serverCall) examine(ctx context.Context, request func() any, appendCanonical func([]byte) ([]byte, error)) *Problem {
+	if len(c.checks) > 0 {
+		if problem := c.check(ctx, OpCall, request()); problem != nil {
+			return problem
+		}
+	}
+	if problem := c.followMergedText(ctx, OpCall); problem != nil {
+		return problem
+	}
+	if c.method.dedupe.Mode != ModeNone {
+		var err error
+		if c.fingerprint, err = fingerprint.Of(appendCanonical); err != nil {
+			return explain(ErrBadRequest, "the request can't be encoded: %v", err)
+		}
+	}
+	return nil
+}
+
 // invoke runs the implementation, and encodes its result.
 func (h *typedHandler[Req, Res]) invoke(ctx context.Context, req Req) ([]byte, error) {
 	res, err := h.implementation(ctx, req)
@@ -136,7 +147,7 @@ func (h *typedHandler[Req, Res]) invoke(ctx context.Context, req Req) ([]byte, e
 	}
 	body, err := h.method.codec().EncodeResult(res)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %s", errUnrecordable, err.Error())
+		return nil, fmt.Errorf("%w: %s", seam.ErrUnrecordable, err.Error())
 	}
 	return body, nil
 }
@@ -173,9 +184,6 @@ func (h *typedHandler[Req, Res]) fingerprintAsSent(ctx context.Context, call *se
 	return nil
 }
 
-// errUnrecordable means that the handler finished, but its answer is of no use.
-var errUnrecordable = errors.New("the answer can't be recorded")
-
 // run runs the handler, and returns the answer to record or why there is none.
 // That may be a [*finalError], if the handler refuses without using up the key.
 func (c *serverCall) run(ctx context.Context, mode Mode) (answer reply.Reply, err error) {
@@ -189,6 +197,9 @@ func (c *serverCall) run(ctx context.Context, mode Mode) (answer reply.Reply, er
 	answer = reply.Reply{Kind: reply.Success, Codec: c.method.codec}
 	handlerCtx := c.newHandlerContext(ctx, mode)
 	answer.Body, err = c.work(handlerCtx, rerun)
+	if passed, ok := err.(*seam.Unrecorded); ok { //nolint:errorlint // An adapter returns it unwrapped.
+		return reply.Reply{}, &finalError{&Problem{Status: passed.Status, Code: passed.Code}, true}
+	}
 	if err != nil {
 		final, err := finalErrorOf(c.method.errors, err)
 		switch {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/internal/reply"
+	"github.com/idemgen/idemgen/runtime/internal/seam"
 )
 
 const (
@@ -47,10 +48,15 @@ func (c *serverCall) recordLeased(ctx context.Context, answer reply.Reply) Respo
 // giveUpLease ends an attempt that has no answer. The record stays, to remember
 // that an attempt ran.
 func (c *serverCall) giveUpLease(ctx context.Context, cause error) Response {
-	response := c.fail(ctx, ErrInternal, "idem: handler failed", cause)
+	var response Response
+	if refusal, ok := cause.(*finalError); ok { //nolint:errorlint // run returns it unwrapped.
+		response.Problem = refusal.Problem
+	} else {
+		response = c.fail(ctx, ErrInternal, "idem: handler failed", cause)
+	}
 	// The token changes, or a late renewal would take the lease back.
 	update := c.lastUpdate(StateLapsed, reply.NewToken(), nil)
-	if !c.mayRerun() || errors.Is(cause, errUnrecordable) {
+	if !c.mayRerun() || errors.Is(cause, seam.ErrUnrecordable) {
 		update = c.lastUpdate(StateIndeterminate, c.claim.Token, nil)
 	}
 	record, err := c.endLease(ctx, update)

@@ -5,15 +5,16 @@ import (
 	"fmt"
 
 	"github.com/idemgen/idemgen/runtime/internal/reply"
+	"github.com/idemgen/idemgen/runtime/internal/seam"
 )
 
 // checkSize says why an answer is too large to be recorded: no caller could read it.
 func checkSize(answer reply.Reply, limit int) error {
 	if size := len(answer.Body) + len(answer.Detail); size > limit {
-		return fmt.Errorf("%w: it has %d bytes, and the limit is %d", errUnrecordable, size, limit)
+		return fmt.Errorf("%w: it has %d bytes, and the limit is %d", seam.ErrUnrecordable, size, limit)
 	}
 	if answer.Failed() && !(&Problem{Code: answer.Code, Data: answer.Body}).fits(limit) {
-		return fmt.Errorf("%w: as JSON, its code and data pass the limit of %d bytes", errUnrecordable, limit)
+		return fmt.Errorf("%w: as JSON, its code and data pass the limit of %d bytes", seam.ErrUnrecordable, limit)
 	}
 	return nil
 }

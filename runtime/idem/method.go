@@ -87,6 +87,7 @@ type declaration struct {
 	errors        []DeclaredError
 	codec         string
 	keyInRequest  bool
+	adapted       bool // The implementation comes with each call.
 
 	translateRefusal func(error) error // See [reply.RefusalTranslator]. It may be nil.
 }

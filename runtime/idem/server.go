@@ -109,6 +109,8 @@ func (s *Server) validate(d *declaration) error {
 		return errors.New("the scope is nil; if all callers are one, pass idem.Unscoped")
 	case dedupe.Mode == ModeTx && s.txStore == nil:
 		return fmt.Errorf("mode=tx needs a store with transactions, and %T has none; use a SQL store, or declare mode=lease", s.store)
+	case dedupe.Mode == ModeSteps && d.adapted:
+		return errAdaptedSteps
 	case dedupe.Mode == ModeSteps && s.worker == nil:
 		return errNoWorker
 	}

@@ -13,13 +13,15 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/internal/adapter"
+	"github.com/idemgen/idemgen/runtime/internal/bridge"
 )
 
 // A Client gives calls their keys and retries them. Its errors work with both
 // [idem.OutcomeOf] and [status.Code]. It is safe for concurrent use.
 type Client struct {
 	methods methodTable
-	client  *idem.Client
+	client  *idem.Client // It has no transport, since each call brings its own.
 }
 
 // NewClient returns a client for the methods. List only those that the server
@@ -30,7 +32,7 @@ func NewClient(methods []Method, opts ...idem.ClientOption) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{table, idem.NewClient(transport{}, opts...)}, nil
+	return &Client{table, idem.NewClient(nil, opts...)}, nil
 }
 
 // Intercept is a [grpc.UnaryClientInterceptor]. Those chained after it run once
@@ -56,8 +58,8 @@ func (c *Client) Intercept(ctx context.Context, fullMethod string, req, reply an
 		return &clientError{problem, statusOf(problem)}
 	}
 	// A handler that forwards its request would pass on its own key.
-	if key != "" && key != idem.HandlerKey(ctx) {
-		ctx = fallbackContext{ctx, idem.ContextWithKey(context.Background(), key)}
+	if key != "" && key != idem.HandlerKey(ctx) && !namesKey(ctx) {
+		ctx = idem.ContextWithKey(ctx, key)
 	}
 	call := &clientCall{invoke: func(ctx context.Context, attempt idem.Request, own []grpc.CallOption) error {
 		route, sent := fullMethod, req
@@ -66,15 +68,15 @@ func (c *Client) Intercept(ctx context.Context, fullMethod string, req, reply an
 		}
 		return invoker(ctx, route, sent, reply, conn, slices.Concat(opts, own)...)
 	}}
-	_, err := m.Call(call.attach(ctx), c.client, message)
+	_, err := m.Call(ctx, adapter.Redirect(c.client, call), message)
 	return call.conclude(ctx, err)
 }
 
 // Lookup is [idem.Method.Lookup] for a method's full name. It puts a recorded
 // result in reply. The server needs [Server.RegisterQueries].
 func (c *Client) Lookup(ctx context.Context, conn grpc.ClientConnInterface, fullMethod, key string, reply proto.Message) error {
-	return c.query(ctx, conn, fullMethod, reply, func(ctx context.Context, m *method) (proto.Message, error) {
-		return m.Lookup(ctx, c.client, key)
+	return c.query(ctx, conn, fullMethod, reply, func(m *method, via idem.Caller) (proto.Message, error) {
+		return m.Lookup(ctx, via, key)
 	})
 }
 
@@ -83,13 +85,13 @@ func (c *Client) Lookup(ctx context.Context, conn grpc.ClientConnInterface, full
 func (c *Client) Resolve(ctx context.Context, conn grpc.ClientConnInterface, fullMethod, key string, reply proto.Message,
 	opts ...idem.ResolveOption,
 ) error {
-	return c.query(ctx, conn, fullMethod, reply, func(ctx context.Context, m *method) (proto.Message, error) {
-		return m.Resolve(ctx, c.client, key, opts...)
+	return c.query(ctx, conn, fullMethod, reply, func(m *method, via idem.Caller) (proto.Message, error) {
+		return m.Resolve(ctx, via, key, opts...)
 	})
 }
 
 func (c *Client) query(ctx context.Context, conn grpc.ClientConnInterface, fullMethod string, reply proto.Message,
-	ask func(context.Context, *method) (proto.Message, error),
+	ask func(*method, idem.Caller) (proto.Message, error),
 ) error {
 	m := c.methods[fullMethod]
 	if m == nil || m.Dedupe.Mode == idem.ModeNone {
@@ -104,21 +106,14 @@ func (c *Client) query(ctx context.Context, conn grpc.ClientConnInterface, fullM
 	call := &clientCall{invoke: func(ctx context.Context, req idem.Request, own []grpc.CallOption) error {
 		return conn.Invoke(ctx, queryRoute(req.Service, req.Method, req.Op), sinceMessage(req.Since), reply, own...)
 	}}
-	_, err := ask(call.attach(ctx), m)
+	_, err := ask(m, adapter.Redirect(c.client, call))
 	return call.conclude(ctx, err)
 }
 
-// A fallbackContext has the values of fallback where it has none of its own.
-type fallbackContext struct {
-	context.Context
-	fallback context.Context
-}
-
-func (c fallbackContext) Value(key any) any {
-	if value := c.Context.Value(key); value != nil {
-		return value
-	}
-	return c.fallback.Value(key)
+// namesKey reports whether ctx names a key or a step, even one that the call will refuse.
+func namesKey(ctx context.Context) bool {
+	_, named, err := bridge.NamedKey(ctx)
+	return named || err != nil
 }
 
 // conclude gives a call's error the status that gRPC code expects of it.

@@ -12,7 +12,9 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/internal/adapter"
 	"github.com/idemgen/idemgen/runtime/internal/keyheader"
+	"github.com/idemgen/idemgen/runtime/internal/seam"
 )
 
 // A Server deduplicates the calls of a [grpc.Server]. It is safe for concurrent use.
@@ -30,7 +32,7 @@ func NewServer(store idem.Store, scope idem.Scope, methods []Method, opts ...ide
 	}
 	var handlers []idem.Handler
 	for _, m := range table {
-		handlers = append(handlers, m.Handler(runHandler))
+		handlers = append(handlers, adapter.Declare(m.Service, m.Name, m.Dedupe, m.Codec))
 	}
 	server, err := idem.NewServer(store, scope, handlers, opts...)
 	if err != nil {
@@ -53,20 +55,25 @@ func (s *Server) Intercept(ctx context.Context, req any, info *grpc.UnaryServerI
 	if !ok {
 		return nil, status.Errorf(codes.Internal, "idemgrpc: the request is a %T, not a protobuf message", req)
 	}
-	body, err := m.Codec.EncodeRequest(message)
+	encoded, err := m.Codec.EncodeRequest(message)
 	if err != nil {
 		return answer(ctx, m, idem.Response{Problem: explain(idem.ErrBadRequest, err.Error())})
 	}
-	call := &serverCall{handler: handler}
-	response := s.serve(context.WithValue(ctx, serverCallKey{}, call), m, message, idem.Request{Op: idem.OpCall, Body: body})
+	ctx, call, problem := takeKey(ctx, m, message)
+	if problem != nil {
+		return answer(ctx, m, idem.Response{Problem: problem})
+	}
+	work := &handlerWork{method: m, handler: handler, request: message, encoded: encoded}
+	call.Work = work
+	response := adapter.Serve(ctx, s.server, call)
 
 	// Existing callers rely on the errors of reads, and on any status that a handler
 	// chose. But they take a final one for the truth, so that must come from a record.
-	transient := call.err != nil && response.Problem != nil && response.Problem.Is(idem.ErrInternal)
-	own := ownStatus(call.err)
+	transient := work.err != nil && response.Problem != nil && response.Problem.Is(idem.ErrInternal)
+	own := ownStatus(work.err)
 	if transient && (m.Dedupe.Mode == idem.ModeNone || own != nil && meaningOf(own.Code()).finalCode == "") {
 		_ = grpc.SetTrailer(ctx, metadata.Pairs(trailerOutcome, idem.Unknown.String())) // a caller that has gone will ask again
-		return nil, call.err
+		return nil, work.err
 	}
 	return answer(ctx, m, response)
 }
@@ -94,11 +101,7 @@ func (s *Server) queryHandler(m *method, op idem.Op) grpc.MethodHandler {
 		if err := decode(since); err != nil {
 			return nil, err
 		}
-		query := idem.Request{Op: op}
-		if proto.Size(since) > 0 {
-			query.Since = since.AsTime()
-		}
-		handler := func(ctx context.Context, _ any) (any, error) { return answer(ctx, m, s.serve(ctx, m, since, query)) }
+		handler := func(ctx context.Context, _ any) (any, error) { return answer(ctx, m, s.query(ctx, m, op, since)) }
 		if interceptor == nil {
 			return handler(ctx, since)
 		}
@@ -106,19 +109,31 @@ func (s *Server) queryHandler(m *method, op idem.Op) grpc.MethodHandler {
 	}
 }
 
-func (s *Server) serve(ctx context.Context, m *method, message proto.Message, req idem.Request) idem.Response {
+func (s *Server) query(ctx context.Context, m *method, op idem.Op, since *timestamppb.Timestamp) idem.Response {
+	ctx, call, problem := takeKey(ctx, m, since)
+	if problem != nil {
+		return idem.Response{Problem: problem}
+	}
+	query := idem.Request{Op: op, Service: call.Service, Method: call.Method, Key: call.Key, Header: call.Header}
+	if proto.Size(since) > 0 {
+		query.Since = since.AsTime()
+	}
+	response, _ := s.server.RoundTrip(keyheader.WithNote(ctx, call.KeyHeader), query)
+	return response
+}
+
+// takeKey returns a call with the request's key, and a context whose metadata has no key.
+// Handlers often forward their metadata, and their calls must not inherit it.
+func takeKey(ctx context.Context, m *method, message proto.Message) (context.Context, seam.Call, *idem.Problem) {
 	md, _ := metadata.FromIncomingContext(ctx) // a copy
 	key, merged, problem := readKey(md, message)
 	if problem != nil && m.Dedupe.Mode != idem.ModeNone {
-		return idem.Response{Problem: problem}
+		return ctx, seam.Call{}, problem
 	}
-	// Handlers often forward their metadata, and their calls must not inherit the key.
 	md.Delete(MetadataKey)
 	md.Delete(metadataExactKey)
-	req.Service, req.Method, req.Key, req.Header = m.Service, m.Name, key, md
-	ctx = keyheader.WithNote(ctx, keyheader.Note{Merged: merged})
-	response, _ := s.server.RoundTrip(metadata.NewIncomingContext(ctx, md), req)
-	return response
+	call := seam.Call{Service: m.Service, Method: m.Name, Key: key, KeyHeader: keyheader.Note{Merged: merged}, Header: md}
+	return metadata.NewIncomingContext(ctx, md), call, nil
 }
 
 func answer(ctx context.Context, m *method, response idem.Response) (any, error) {
@@ -133,34 +148,49 @@ func answer(ctx context.Context, m *method, response idem.Response) (any, error)
 	return result, nil
 }
 
-// A serverCall takes gRPC's handler, which differs for each call, through the
-// state machine, and brings back how its last run ended.
-type serverCall struct {
+// handlerWork is a request with gRPC's handler for it, as a [seam.Work].
+type handlerWork struct {
+	method  *method
 	handler grpc.UnaryHandler
-	err     error
+	request proto.Message
+	encoded []byte // The handler may modify its request, so a rerun decodes a new one from this.
+	err     error  // It is what the handler's last run returned.
 }
 
-type serverCallKey struct{}
+func (w *handlerWork) Receive() error { return nil }
 
-func runHandler(ctx context.Context, req proto.Message) (proto.Message, error) {
-	call := ctx.Value(serverCallKey{}).(*serverCall)
-	call.err = nil // in case this run panics
+func (w *handlerWork) Request() any { return w.request }
+
+func (w *handlerWork) AppendCanonical(dst []byte) ([]byte, error) {
+	return w.method.Codec.AppendCanonical(dst, w.request)
+}
+
+func (w *handlerWork) Run(ctx context.Context, run seam.Run) (_ []byte, err error) {
+	w.err = nil // in case this run panics
+	if run.Repeated {
+		if w.request, err = w.method.Codec.DecodeRequest(w.encoded); err != nil {
+			return nil, err
+		}
+	}
 	if stream := grpc.ServerTransportStreamFromContext(ctx); stream != nil {
 		ctx = grpc.NewContextWithServerTransportStream(ctx, handlerStream{stream})
 	}
-	res, err := call.handler(ctx, req)
-	if err == nil {
-		message, ok := res.(proto.Message)
-		if !ok {
-			return nil, fmt.Errorf("the reply is a %T, not a protobuf message", res)
+	res, err := w.handler(ctx, w.request)
+	if w.err = err; err != nil {
+		if own := ownStatus(err); meaningOf(own.Code()).finalCode != "" {
+			return nil, problemOf(own)
 		}
-		return message, nil
+		return nil, err
 	}
-	call.err = err
-	if own := ownStatus(err); meaningOf(own.Code()).finalCode != "" {
-		return nil, problemOf(own)
+	message, ok := res.(proto.Message)
+	if !ok {
+		return nil, fmt.Errorf("the reply is a %T, not a protobuf message", res)
 	}
-	return nil, err
+	result, err := w.method.Codec.EncodeResult(message)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %s", seam.ErrUnrecordable, err.Error())
+	}
+	return result, nil
 }
 
 // A handlerStream keeps a handler that forwards another service's trailers from

@@ -16,7 +16,7 @@ import (
 	"github.com/idemgen/idemgen/runtime/idem"
 )
 
-// A clientCall takes gRPC's invoker, which differs for each call, to the transport.
+// A clientCall is the [idem.Transport] of one call, since gRPC's invoker differs for each.
 type clientCall struct {
 	// invoke makes one attempt. It decodes the result straight into the caller's
 	// message, so the transport's responses have no body.
@@ -28,16 +28,7 @@ type clientCall struct {
 	called bool // an attempt has been a call, not a query
 }
 
-type clientCallKey struct{}
-
-func (c *clientCall) attach(ctx context.Context) context.Context {
-	return context.WithValue(ctx, clientCallKey{}, c)
-}
-
-// transport is the [idem.Transport] of every [Client].
-type transport struct{}
-
-func (transport) RoundTrip(ctx context.Context, req idem.Request) (idem.Response, error) {
+func (c *clientCall) RoundTrip(ctx context.Context, req idem.Request) (idem.Response, error) {
 	var (
 		trailer  metadata.MD
 		finished bool // these options reached gRPC, so an untouched peer means something
@@ -47,8 +38,7 @@ func (transport) RoundTrip(ctx context.Context, req idem.Request) (idem.Response
 		noStream net.Addr = new(net.TCPAddr)
 		server            = peer.Peer{Addr: noStream}
 	)
-	call := ctx.Value(clientCallKey{}).(*clientCall)
-	err := call.invoke(outgoingContext(ctx, req), req, []grpc.CallOption{
+	err := c.invoke(outgoingContext(ctx, req), req, []grpc.CallOption{
 		grpc.Trailer(&trailer), grpc.Peer(&server), grpc.OnFinish(func(error) { finished = true }),
 		// With nothing buffered, gRPC can't resend by itself. Its retries would multiply
 		// these, and the last could find no connection after the first was delivered.
@@ -56,10 +46,10 @@ func (transport) RoundTrip(ctx context.Context, req idem.Request) (idem.Response
 	})
 	answer := status.Convert(err)
 	response := responseOf(answer, trailer)
-	if req.Op == idem.OpCall || !call.called || response.Problem != nil && response.Problem.Recorded {
-		call.last = answer
+	if req.Op == idem.OpCall || !c.called || response.Problem != nil && response.Problem.Recorded {
+		c.last = answer
 	}
-	call.called = call.called || req.Op == idem.OpCall
+	c.called = c.called || req.Op == idem.OpCall
 
 	code := answer.Code()
 	switch {

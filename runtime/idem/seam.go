@@ -1,0 +1,63 @@
+package idem
+
+// This file serves calls that bring their own function, for package adapter.
+
+import (
+	"context"
+	"errors"
+
+	"github.com/idemgen/idemgen/runtime/internal/reply"
+	"github.com/idemgen/idemgen/runtime/internal/seam"
+)
+
+func init() { seam.Declare, seam.Serve, seam.Redirect = declareAdapted, serveAdapted, redirect }
+
+// An adaptedHandler is a method whose implementation comes with each call.
+type adaptedHandler struct{ declaration *declaration }
+
+func declareAdapted(service, name string, dedupe Dedupe, codec seam.Codec) Handler {
+	d := &declaration{service: service, name: name, dedupe: dedupe.withDefaults(), codec: codec.Name(), adapted: true}
+	if translator, ok := codec.(reply.RefusalTranslator); ok {
+		d.translateRefusal = translator.TranslateRefusal
+	}
+	return adaptedHandler{d}
+}
+
+func (h adaptedHandler) declared() *declaration { return h.declaration }
+
+func (h adaptedHandler) serveEncoded(context.Context, *serverCall, []byte) Response {
+	return Response{Problem: explain(ErrNoMethod, "%s can be called only through its interceptor or middleware", h.declaration)}
+}
+
+func (adaptedHandler) load(*serverCall, []byte) error { return errAdaptedSteps }
+
+var errAdaptedSteps = errors.New("mode=steps needs a generated method, since a worker can't run an interceptor's or a middleware's handler")
+
+func serveAdapted(ctx context.Context, s *Server, given seam.Call) Response {
+	call := s.newCall(s.handlers[route{given.Service, given.Method}].declared(), given.Key)
+	call.keyHeader = given.KeyHeader
+	req := Request{Service: given.Service, Method: given.Method, Key: given.Key, Header: given.Header}
+	return call.observed(ctx, req, func(ctx context.Context) Response { return call.serveWork(ctx, given.Work) })
+}
+
+func (c *serverCall) serveWork(ctx context.Context, work seam.Work) Response {
+	if problem := c.admitCall(ctx); problem != nil {
+		return Response{Problem: problem}
+	}
+	if err := work.Receive(); err != nil {
+		return Response{Problem: ProblemOf(err)}
+	}
+	if problem := c.examine(ctx, work.Request, work.AppendCanonical); problem != nil {
+		return Response{Problem: problem}
+	}
+	c.work = func(ctx context.Context, rerun bool) ([]byte, error) {
+		return work.Run(ctx, seam.Run{Repeated: rerun, MaxReplyBytes: c.maxReplyBytes})
+	}
+	return c.serve(ctx)
+}
+
+func redirect(client *Client, transport Transport) *Client {
+	redirected := *client
+	redirected.transport = transport
+	return &redirected
+}

@@ -1,0 +1,66 @@
+// Package seam describes a call whose function comes with it, as it does in a gRPC
+// interceptor or an HTTP middleware. Package idem serves such calls, and package adapter
+// is the way to hand it one. The two are apart because this package, which idem
+// imports, can't name the types of idem.
+package seam
+
+import (
+	"context"
+	"errors"
+
+	"github.com/idemgen/idemgen/runtime/internal/keyheader"
+)
+
+// A Call asks for its Work to be done once under its Key.
+type Call struct {
+	Service, Method string
+	Key             string
+	KeyHeader       keyheader.Note
+	Header          map[string][]string // Header is for the server's observer.
+	Work            Work
+}
+
+// Work is a request together with the function that answers it. A server uses its
+// methods in the order below, and stops as soon as it has an answer.
+type Work interface {
+	// Receive finishes reading the request, once its key and scope have been accepted.
+	// An error is an idem.Problem, which refuses the call.
+	Receive() error
+
+	// Request returns what a check of idem.WithCheck is given.
+	Request() any
+
+	// AppendCanonical is as in idem.Codec.
+	AppendCanonical(dst []byte) ([]byte, error)
+
+	// Run returns the encoded result, or an error that counts as a handler's does.
+	Run(ctx context.Context, run Run) ([]byte, error)
+}
+
+// A Run describes one run of a [Work].
+type Run struct {
+	// Repeated is set if an earlier run's transaction lost to another one and was rolled back.
+	Repeated bool
+
+	// MaxReplyBytes is the size of the largest answer that the server records.
+	MaxReplyBytes int
+}
+
+// Unrecorded is the error of a run that has an answer for its caller, but not a final
+// one. The run ends as after any transient error, except that nothing is logged, and
+// that the response is a problem with this status and code.
+type Unrecorded struct {
+	Status int
+	Code   string
+}
+
+func (u *Unrecorded) Error() string { return u.Code }
+
+// ErrUnrecordable means that the handler finished, but its answer is of no use.
+var ErrUnrecordable = errors.New("the answer can't be recorded")
+
+// A Codec names the encoding of a method's results. It may also be a reply.RefusalTranslator.
+type Codec interface{ Name() string }
+
+// Package idem sets these to functions, and package adapter gives them their types.
+var Declare, Serve, Redirect any
