@@ -3,11 +3,8 @@ package idemhttp
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
-	"io"
 	"net/http"
 	"net/url"
-	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -17,7 +14,7 @@ import (
 	"github.com/idemgen/idemgen/runtime/internal/keyheader"
 )
 
-// A HandlerOption configures [NewHandler].
+// A HandlerOption configures [NewHandler] or [NewMiddleware].
 type HandlerOption func(*handler)
 
 // WithMaxRequestBytes limits a request's body; the default is 4 MiB.
@@ -41,11 +38,15 @@ type handler struct {
 // "/{Service}/"; behind a prefix, wrap it in [http.StripPrefix]. The request's
 // context reaches the scope function and the implementation.
 func NewHandler(service idem.Service, opts ...HandlerOption) http.Handler {
-	h := &handler{server: service.IdemServer(), maxBytes: defaultMaxBytes, bodyTimeout: 30 * time.Second}
+	h := newHandler(service.IdemServer())
 	for _, opt := range opts {
-		opt(h)
+		opt(&h)
 	}
-	return h
+	return &h
+}
+
+func newHandler(server *idem.Server) handler {
+	return handler{server: server, maxBytes: defaultMaxBytes, bodyTimeout: 30 * time.Second}
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -70,13 +71,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (h *handler) readRequest(w http.ResponseWriter, r *http.Request) (idem.Request, error) {
-	// The deadline comes first: net/http reads the rest of a refused body too.
-	server, ok := r.Context().Value(http.ServerContextKey).(*http.Server)
-	timed := ok && server.ReadTimeout <= 0 && r.ContentLength != 0
-	if timed {
-		// Middleware may hide the connection, and then the server's limits are all there is.
-		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(h.bodyTimeout))
-	}
+	timed := h.startBodyTimeout(w, r)
 	req, ok := parsePath(r.URL.EscapedPath())
 	if !ok {
 		return req, explain(idem.ErrNoMethod, "the path %q is not /{Service}/{Method}, or that with /lookup or /resolve", r.URL.Path)
@@ -87,13 +82,9 @@ func (h *handler) readRequest(w http.ResponseWriter, r *http.Request) (idem.Requ
 		problem.Status = http.StatusMethodNotAllowed
 		return req, problem
 	}
-	body, err := h.readBody(w, r)
+	body, err := h.readBody(w, r, timed)
 	if err != nil {
 		return req, err
-	}
-	if timed {
-		// If middleware had read the body, net/http won't clear this, and would cancel every later request on the connection.
-		_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
 	}
 	req.Header = r.Header
 	if req.Op == idem.OpCall {
@@ -123,25 +114,6 @@ func parsePath(path string) (req idem.Request, ok bool) {
 	req.Service, _ = url.PathUnescape(service)
 	req.Method, _ = url.PathUnescape(method)
 	return req, req.Service != "" && req.Method != ""
-}
-
-func (h *handler) readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
-	if r.ContentLength > h.maxBytes {
-		w.Header().Set("Connection", "close") // or net/http waits for the body before it answers
-		return nil, explain(idem.ErrTooLarge, "the body has %d bytes, and the limit is %d", r.ContentLength, h.maxBytes)
-	}
-	// Not by ContentLength, which middleware that decompresses may leave stale.
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, h.maxBytes))
-	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return nil, explain(idem.ErrTooLarge, "the body is over the limit of %d bytes", tooLarge.Limit)
-	}
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		return nil, explain(idem.ErrBadRequest, "the body took too long to arrive")
-	}
-	if err != nil {
-		return nil, explain(idem.ErrBadRequest, "the body is cut short")
-	}
-	return body, nil
 }
 
 // WriteError answers with the error of a call to a server wrapper, as [NewHandler]

@@ -7,6 +7,8 @@
 //
 // Errors are application/problem+json (RFC 9457) with the members "code", and
 // "outcome", which is "failed" or "unknown".
+//
+// For routes that exist already, [NewMiddleware] gives the same protection without generated code.
 package idemhttp
 
 import (
@@ -21,6 +23,10 @@ import (
 const (
 	HeaderKey      = "Idempotency-Key"
 	HeaderReplayed = "Idempotent-Replayed" // "true" on a replay
+
+	// HeaderInDoubt is "true" on a failure from behind the middleware if an earlier
+	// attempt ran and did not finish, so that the request may have had an effect.
+	HeaderInDoubt = "Idempotency-In-Doubt"
 )
 
 const (

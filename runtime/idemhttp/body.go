@@ -1,0 +1,50 @@
+package idemhttp
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+)
+
+// startBodyTimeout reports whether it has given the connection a deadline. It comes before
+// any refusal, because net/http reads the rest of a refused body too.
+func (h *handler) startBodyTimeout(w http.ResponseWriter, r *http.Request) (timed bool) {
+	server, ok := r.Context().Value(http.ServerContextKey).(*http.Server)
+	if !ok || server.ReadTimeout > 0 || r.ContentLength == 0 {
+		return false
+	}
+	// Middleware may hide the connection, and then the server's limits are all there is.
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(h.bodyTimeout))
+	return true
+}
+
+// readBody returns the whole body, or an [idem.Problem].
+func (h *handler) readBody(w http.ResponseWriter, r *http.Request, timed bool) ([]byte, error) {
+	if r.Body == nil { // as in a request that a test has made
+		return nil, nil
+	}
+	if r.ContentLength > h.maxBytes {
+		w.Header().Set("Connection", "close") // or net/http waits for the body before it answers
+		return nil, explain(idem.ErrTooLarge, "the body has %d bytes, and the limit is %d", r.ContentLength, h.maxBytes)
+	}
+	// Not by ContentLength, which middleware that decompresses may leave stale.
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, h.maxBytes))
+	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return nil, explain(idem.ErrTooLarge, "the body is over the limit of %d bytes", tooLarge.Limit)
+	}
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return nil, explain(idem.ErrBadRequest, "the body took too long to arrive")
+	}
+	if err != nil {
+		return nil, explain(idem.ErrBadRequest, "the body is cut short")
+	}
+	if timed {
+		// If middleware had read the body, net/http won't clear this, and would cancel every later request on the connection.
+		_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
+	}
+	return body, nil
+}

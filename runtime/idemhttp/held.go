@@ -1,0 +1,147 @@
+package idemhttp
+
+import (
+	"bufio"
+	"fmt"
+	"iter"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/internal/httpreply"
+)
+
+// A heldResponse is the [http.ResponseWriter] of a handler behind the middleware. It sends
+// nothing, and encodes the response as it is written. It is no [http.Flusher], since
+// Flush could not report its failure, and a handler would stream to nobody.
+type heldResponse struct {
+	outer  http.ResponseWriter
+	header http.Header
+	limit  int
+
+	status    int
+	encoded   []byte
+	firstOnly http.Header // It has the headers and trailers that a replay must not have.
+	err       error       // It says why the response can't be used.
+	refusal   error       // It is set once the handler has tried to flush or hijack.
+
+	space [256]byte // A small response needs no buffer of its own.
+}
+
+var errHeld = fmt.Errorf("idemhttp: the middleware holds a response back until it is recorded, "+
+	"so a route that flushes or hijacks must not be behind it: %w", http.ErrNotSupported)
+
+func (h *heldResponse) open(outer http.ResponseWriter, limit int) {
+	h.outer, h.header, h.limit = outer, outer.Header().Clone(), limit
+}
+
+func (h *heldResponse) Header() http.Header { return h.header }
+
+// WriteHeader treats a status as net/http does, except that it drops an informational one.
+func (h *heldResponse) WriteHeader(status int) {
+	if status < 100 || status > 999 {
+		panic(fmt.Sprintf("invalid WriteHeader code %d", status))
+	}
+	if h.status != 0 || status < 200 {
+		return
+	}
+	h.status, h.encoded = status, httpreply.AppendStatus(h.space[:0], status)
+	outer := h.outer.Header()
+	for name, values := range h.header {
+		if h.isFirstOnly(name) {
+			h.sendFirstOnly(name, values)
+		} else {
+			h.encoded = httpreply.AppendHeader(h.encoded, name, values, outer[name])
+		}
+	}
+	for name := range outer {
+		if _, kept := h.header[name]; !kept {
+			h.encoded = httpreply.AppendHeader(h.encoded, name, nil, nil)
+		}
+	}
+	h.encoded = httpreply.EndHeaders(h.encoded)
+}
+
+// isFirstOnly reports whether a header belongs to one caller or to one connection.
+// A cookie may be a credential, which has no place in a record.
+func (h *heldResponse) isFirstOnly(name string) bool {
+	switch name = http.CanonicalHeaderKey(name); name {
+	case "Set-Cookie", HeaderReplayed, HeaderInDoubt,
+		"Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Connection", "Te", "Trailer", "Transfer-Encoding", "Upgrade":
+		return true
+	}
+	for listed := range elements(h.header["Connection"]) {
+		if strings.EqualFold(listed, name) {
+			return true
+		}
+	}
+	return false
+}
+
+func (h *heldResponse) sendFirstOnly(name string, values []string) {
+	if h.firstOnly == nil {
+		h.firstOnly = http.Header{}
+	}
+	h.firstOnly[name] = slices.Clone(values)
+}
+
+func (h *heldResponse) Write(data []byte) (int, error) {
+	h.WriteHeader(http.StatusOK)
+	if h.err == nil && len(h.encoded)+len(data) > h.limit {
+		h.err = fmt.Errorf("idemhttp: the response is over the limit of %d bytes, which idem.WithMaxReplyBytes sets", h.limit)
+	}
+	if h.err != nil {
+		return 0, h.err
+	}
+	h.encoded = append(h.encoded, data...)
+	return len(data), nil
+}
+
+// close returns the encoded response, once the handler has returned.
+func (h *heldResponse) close() ([]byte, error) {
+	h.WriteHeader(http.StatusOK)
+	for name := range elements(h.firstOnly["Trailer"]) {
+		h.sendFirstOnly(http.TrailerPrefix+name, h.header.Values(name))
+	}
+	for name, values := range h.header {
+		if strings.HasPrefix(name, http.TrailerPrefix) {
+			h.sendFirstOnly(name, values)
+		}
+	}
+	return h.encoded, h.err
+}
+
+// The methods below are those that an [http.ResponseController] looks for.
+
+func (h *heldResponse) FlushError() error {
+	h.refusal = errHeld
+	return errHeld
+}
+
+func (h *heldResponse) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	h.refusal = errHeld
+	return nil, nil, errHeld
+}
+
+func (h *heldResponse) SetReadDeadline(deadline time.Time) error {
+	return http.NewResponseController(h.outer).SetReadDeadline(deadline)
+}
+
+func (h *heldResponse) SetWriteDeadline(deadline time.Time) error {
+	return http.NewResponseController(h.outer).SetWriteDeadline(deadline)
+}
+
+// elements yields the parts of a header whose values are lists between commas.
+func elements(values []string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for _, value := range values {
+			for element := range strings.SplitSeq(value, ",") {
+				if element = strings.TrimSpace(element); element != "" && !yield(element) {
+					return
+				}
+			}
+		}
+	}
+}

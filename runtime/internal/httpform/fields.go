@@ -1,0 +1,146 @@
+package httpform
+
+// This file deals with forms. Their fields are sorted by name, and those that share a
+// name keep their order, since a handler takes either the first or the whole list.
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"maps"
+	"mime"
+	"mime/multipart"
+	"net/http"
+	"net/textproto"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// maxFields bounds the memory for sorting. A form with more counts byte for byte.
+const maxFields = 10_000
+
+type field struct{ name, value string }
+
+func sortByName(fields []field) {
+	slices.SortStableFunc(fields, func(a, b field) int { return strings.Compare(a.name, b.name) })
+}
+
+func appendFields(dst []byte, fields []field) []byte {
+	dst = append(dst, '(')
+	for _, f := range fields {
+		dst = appendText(appendText(dst, f.name), f.value)
+	}
+	return append(dst, ')')
+}
+
+// appendURLEncoded appends a query or the body of a form.
+func appendURLEncoded(dst []byte, text string) []byte {
+	fields, ok := parseURLEncoded(text)
+	if !ok {
+		return appendText(append(dst, 'U'), text)
+	}
+	sortByName(fields)
+	return appendFields(dst, fields)
+}
+
+func parseURLEncoded(text string) (fields []field, ok bool) {
+	// Some parsers take a semicolon for a separator, and net/http drops its field.
+	if strings.Contains(text, ";") || strings.Count(text, "&") >= maxFields {
+		return nil, false
+	}
+	for pair := range strings.SplitSeq(text, "&") {
+		if pair == "" {
+			continue
+		}
+		rawName, rawValue, hasValue := strings.Cut(pair, "=")
+		name, nameErr := url.QueryUnescape(rawName)
+		value, valueErr := url.QueryUnescape(rawValue)
+		switch {
+		case nameErr != nil || valueErr != nil:
+			return nil, false
+		case hasValue:
+			fields = append(fields, field{name, "=" + value})
+		default:
+			// This may be a flag, or plain text in which + is no space, so its spelling counts.
+			fields = append(fields, field{name, "?" + pair})
+		}
+	}
+	return fields, true
+}
+
+// appendMultipart appends the parts of a body without their boundary, unless the body is broken.
+func appendMultipart(dst []byte, contentType string, body []byte) (_ []byte, ok bool) {
+	mediaType, params, err := mime.ParseMediaType(contentType)
+	boundary := params["boundary"]
+	// The reader takes some bodies that are cut short for whole ones.
+	if err != nil || !bytes.HasSuffix(bytes.TrimRight(body, " \t\r\n"), []byte("--"+boundary+"--")) {
+		return nil, false
+	}
+	var fields []field
+	for reader := multipart.NewReader(bytes.NewReader(body), boundary); ; {
+		part, err := reader.NextRawPart()
+		if err == io.EOF { //nolint:errorlint // An EOF that is wrapped means a broken body.
+			break
+		}
+		if err != nil || len(fields) == maxFields {
+			return nil, false
+		}
+		content, err := describePart(part.Header, part)
+		if err != nil {
+			return nil, false
+		}
+		fields = append(fields, field{part.FormName(), content})
+	}
+	if mediaType == "multipart/form-data" { // In the other types, the order of parts has a meaning.
+		sortByName(fields)
+	}
+	delete(params, "boundary")
+	return appendFields(appendText(dst, mime.FormatMediaType(mediaType, params)), fields), true
+}
+
+// describePart returns the headers of a part, and the hash of its content.
+func describePart(header textproto.MIMEHeader, content io.Reader) (string, error) {
+	hash := sha256.New()
+	// io.Copy would make a buffer of 32 KiB for each part, however small.
+	_, err := io.CopyBuffer(hash, content, make([]byte, 1<<10))
+	return string(hash.Sum(appendFields(nil, fieldsOf(header)))), err
+}
+
+func fieldsOf(values map[string][]string) (fields []field) {
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		for _, value := range values[name] {
+			fields = append(fields, field{name, value})
+		}
+	}
+	return fields
+}
+
+// appendParsedForm stands in for a body that outer middleware has consumed by parsing
+// it, as a check for a CSRF token does.
+func appendParsedForm(dst []byte, r *http.Request) ([]byte, error) {
+	dst = appendFields(append(dst, 'P'), fieldsOf(r.PostForm))
+	if r.MultipartForm == nil {
+		return dst, nil
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.MultipartForm.File)) {
+		for _, upload := range r.MultipartForm.File[name] {
+			content, err := describeUpload(upload)
+			if err != nil {
+				return nil, fmt.Errorf("a file that other middleware has parsed can't be read: %w", err)
+			}
+			dst = appendText(appendText(dst, name), content)
+		}
+	}
+	return dst, nil
+}
+
+func describeUpload(upload *multipart.FileHeader) (string, error) {
+	file, err := upload.Open()
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = file.Close() }()
+	return describePart(upload.Header, file)
+}
