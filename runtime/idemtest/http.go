@@ -24,7 +24,7 @@ type roundTripper struct {
 }
 
 func (r roundTripper) RoundTrip(request *http.Request) (*http.Response, error) {
-	body, err := drain(request.Body)
+	body, err := readAndClose(request.Body)
 	if err != nil {
 		return nil, err
 	}
@@ -41,13 +41,13 @@ func (r roundTripper) RoundTrip(request *http.Request) (*http.Response, error) {
 		if err != nil {
 			return nil, err
 		}
-		reply, err := drain(response.Body)
+		reply, err := readAndClose(response.Body)
 		response.Body = io.NopCloser(bytes.NewReader(reply))
 		return response, err
 	})
 }
 
-func drain(body io.ReadCloser) ([]byte, error) {
+func readAndClose(body io.ReadCloser) ([]byte, error) {
 	if body == nil {
 		return nil, nil
 	}

@@ -37,7 +37,16 @@ var (
 // A faultyStore plays a fault on the requests for one key.
 type faultyStore struct {
 	idem.Store
+	timeline                 *timeline
 	used, rolledBack, lapsed atomic.Bool
+
+	// While impatient is set, the transaction of a step or an answer function is
+	// ended once the patience has run out. stalls counts those.
+	impatient atomic.Bool
+	stalls    atomic.Int32
+
+	// stepsRequest is nil unless the method has mode=steps. The first run gets its arguments from these bytes.
+	stepsRequest atomic.Pointer[[]byte]
 
 	mu        sync.Mutex
 	key       string
@@ -83,14 +92,14 @@ func (s *faultyStore) Update(ctx context.Context, update idem.Update) (bool, err
 	if update.State != idem.StateAnswered {
 		return s.Store.Update(ctx, update)
 	}
-	switch s.faultFor(update.ID) {
-	case dieWhileRunning, dieBeforeRecording:
+	switch f := s.faultFor(update.ID); {
+	case s.timeline.isDead(), f == dieWhileRunning, f == dieBeforeRecording:
 		return false, s.abandon(ctx, update.Write)
-	case loseAcknowledgement:
+	case f == loseAcknowledgement:
 		s.arm("", noFault, nil)
 		_, err := s.Store.Update(ctx, update)
 		return false, errors.Join(errInjected, err)
-	case meetDuplicate:
+	case f == meetDuplicate:
 		s.sendDuplicate()
 	}
 	return s.Store.Update(ctx, update)

@@ -1,0 +1,145 @@
+package idemtest
+
+// This file plays faults on steps and outboxes, as store.go does on records.
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/internal/backend"
+	"github.com/idemgen/idemgen/runtime/internal/journal"
+)
+
+// Journal implements [journal.Provider].
+func (s *faultyStore) Journal() (journal.Journal, error) {
+	inner, err := journal.Of(s.Store)
+	return faultyJournal{inner, s}, err
+}
+
+type faultyJournal struct {
+	journal.Journal
+	store *faultyStore
+}
+
+func (j faultyJournal) Accept(ctx context.Context, claim idem.Claim, call journal.Call, hold time.Duration) (idem.Record, error) {
+	j.store.stepsRequest.CompareAndSwap(nil, &call.Request)
+	f := j.store.faultFor(claim.ID)
+	if f == refuseClaim {
+		return idem.Record{}, errInjected
+	}
+	record, err := j.Journal.Accept(ctx, claim, call, hold)
+	if f == dieAfterClaim && err == nil {
+		return idem.Record{}, errInjected
+	}
+	return record, err
+}
+
+func (j faultyJournal) Record(ctx context.Context, run journal.Call, step journal.Step) error {
+	kind := callResult
+	if step.Result == nil {
+		kind = callStart
+	}
+	return j.store.timeline.pass(kind, describeStep(step), func() error { return j.Journal.Record(ctx, run, step) })
+}
+
+func (j faultyJournal) Answer(ctx context.Context, run journal.Call, reply []byte) error {
+	switch f := j.store.faultFor(run.Record); {
+	case j.store.timeline.isDead(), f == dieWhileRunning, f == dieBeforeRecording:
+		return j.store.timeline.die()
+	case f == loseAcknowledgement:
+		return errors.Join(errInjected, j.Journal.Answer(ctx, run, reply))
+	case f == meetDuplicate:
+		j.store.sendDuplicate()
+	}
+	return j.Journal.Answer(ctx, run, reply)
+}
+
+func (j faultyJournal) Release(ctx context.Context, run journal.Call, delay time.Duration) error {
+	if j.store.timeline.isDead() {
+		return errInjected
+	}
+	return j.Journal.Release(ctx, run, delay)
+}
+
+func (j faultyJournal) Claim(ctx context.Context, request journal.ClaimRequest) ([]journal.Call, bool, error) {
+	if j.store.timeline.isDead() {
+		return nil, false, errInjected
+	}
+	return j.Journal.Claim(ctx, request)
+}
+
+func (j faultyJournal) Remove(ctx context.Context, runs []journal.Call) error {
+	return j.store.timeline.pass(entryRemoval, describeCall(runs[0]), func() error { return j.Journal.Remove(ctx, runs) })
+}
+
+func (j faultyJournal) Begin(ctx context.Context, priority backend.Priority, isolation idem.Isolation, timeout time.Duration) (journal.Tx, error) {
+	if j.store.timeline.isDead() {
+		return nil, errInjected
+	}
+	inner, err := j.Journal.Begin(ctx, priority, isolation, timeout)
+	if err != nil {
+		return nil, err
+	}
+	tx := &faultyJournalTx{Tx: inner, timeline: j.store.timeline}
+	if j.store.impatient.Load() {
+		tx.death = time.AfterFunc(patience, func() {
+			j.store.stalls.Add(1)
+			_ = j.store.timeline.die()
+			_ = inner.Rollback(context.WithoutCancel(ctx))
+		})
+	}
+	return tx, nil
+}
+
+type faultyJournalTx struct {
+	journal.Tx
+	timeline *timeline
+	death    *time.Timer
+}
+
+func (t *faultyJournalTx) CommitStep(ctx context.Context, run journal.Call, step journal.Step, discard bool) error {
+	return t.commit(ctx, describeStep(step), func() error { return t.Tx.CommitStep(ctx, run, step, discard) })
+}
+
+func (t *faultyJournalTx) CommitRemoval(ctx context.Context, run journal.Call) error {
+	return t.commit(ctx, "the answer function for "+describeCall(run), func() error { return t.Tx.CommitRemoval(ctx, run) })
+}
+
+func (t *faultyJournalTx) commit(ctx context.Context, subject string, commit func() error) error {
+	t.spare()
+	defer func() { _ = t.Tx.Rollback(ctx) }() // It matters only if the commit was not tried.
+	return t.timeline.pass(txCommit, subject, commit)
+}
+
+func (t *faultyJournalTx) Commit(ctx context.Context) error {
+	t.spare()
+	return t.Tx.Commit(ctx)
+}
+
+func (t *faultyJournalTx) Rollback(ctx context.Context) error {
+	t.spare()
+	return t.Tx.Rollback(ctx)
+}
+
+// spare keeps a transaction that has reached its end from being taken for one that waits.
+func (t *faultyJournalTx) spare() {
+	if t.death != nil {
+		t.death.Stop()
+	}
+}
+
+func (t *faultyJournalTx) Conflicted(err error) bool {
+	return errors.Is(err, errConflict) || t.Tx.Conflicted(err)
+}
+
+func describeStep(step journal.Step) string { return fmt.Sprintf("step %q", step.Name) }
+
+func describeCall(call journal.Call) string {
+	if call.Outbox == "" {
+		return call.Record.Service + "." + call.Record.Method
+	}
+	return fmt.Sprintf("%s.%s in outbox %q", call.Record.Service, call.Record.Method, call.Outbox)
+}
