@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -17,37 +18,51 @@ import (
 	"github.com/idemgen/idemgen/runtime/idem"
 )
 
-// A cluster is three servers on one database. The first is paused but never
-// killed, so that whatever it leaks adds up.
+// These are places in [cluster.servers]. Those before the callee serve the clients.
+const (
+	serving = 3
+	callee  = serving
+)
+
+// A cluster is three servers on one database. The first is paused but never killed, so that
+// whatever it leaks adds up. On a SQL store a fourth, with another database, receives their receipts.
 type cluster struct {
 	target          target
 	dsn, proxiedDSN string
 	database        *testdb.Server // nil for SQLite, as is proxy
 	proxy           *testdb.Proxy
-	servers         [3]atomic.Pointer[server]
+	servers         [serving + 1]atomic.Pointer[server]
 	http            *http.Client
 	payments        string   // the file of the effects that are kept outside the database
+	charges         string   // the file of the provider of orders
 	log             *os.File // of all servers
+
+	calleeDSN, calleeProxiedDSN string
+	calleeListener              *os.File
+	calleeURL                   string
 }
 
 // start leaves it to stop to undo what it has done, even if it fails.
 func (c *cluster) start(ctx context.Context, dir string) (err error) {
 	c.http = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 2 * clients}}
-	c.payments = filepath.Join(dir, "payments.txt")
+	c.payments, c.charges = filepath.Join(dir, "payments.txt"), filepath.Join(dir, "charges.txt")
 	if c.log, err = os.Create(filepath.Join(dir, "servers.log")); err != nil {
 		return err
 	}
-	if err := c.startDatabase(ctx, dir); err != nil {
+	if c.target.engine != nil {
+		if c.database, err = testdb.Start(ctx, c.target.engine, testdb.Options{Durable: c.hasSQLServer()}); err != nil {
+			return err
+		}
+	}
+	if c.dsn, c.proxiedDSN, err = c.createLedger(ctx, filepath.Join(dir, "soak.db")); err != nil {
 		return err
 	}
-	l, err := openLedger(ctx, c.target.name, c.dsn)
-	if err != nil {
-		return err
+	if c.target.hasTransactions() {
+		if err := c.startCallee(ctx, dir); err != nil {
+			return err
+		}
 	}
-	if err := errors.Join(l.create(ctx), l.close()); err != nil {
-		return err
-	}
-	for i := range c.servers {
+	for i := range serving {
 		if err := c.replaceServer(ctx, i); err != nil {
 			return err
 		}
@@ -55,24 +70,40 @@ func (c *cluster) start(ctx context.Context, dir string) (err error) {
 	return nil
 }
 
-func (c *cluster) startDatabase(ctx context.Context, dir string) (err error) {
-	if c.target.engine == nil {
-		c.dsn = filepath.Join(dir, "soak.db")
-		c.proxiedDSN = c.dsn
-		return nil
+// createLedger makes a database with its tables, in a file if the store is SQLite.
+func (c *cluster) createLedger(ctx context.Context, file string) (dsn, proxiedDSN string, _ error) {
+	dsn, proxiedDSN = file, file
+	if c.database != nil {
+		db, err := c.database.CreateDatabase(ctx)
+		if err == nil && c.proxy == nil {
+			c.proxy, err = testdb.StartProxy(db.Addr)
+		}
+		if err != nil {
+			return "", "", err
+		}
+		dsn, proxiedDSN = db.DSN, db.Via(c.proxy.Addr()).DSN
 	}
-	if c.database, err = testdb.Start(ctx, c.target.engine, testdb.Options{Durable: c.hasSQLServer()}); err != nil {
+	l, err := openLedger(ctx, c.target.name, dsn)
+	if err != nil {
+		return "", "", err
+	}
+	return dsn, proxiedDSN, errors.Join(l.create(ctx), l.close())
+}
+
+func (c *cluster) startCallee(ctx context.Context, dir string) (err error) {
+	if c.calleeDSN, c.calleeProxiedDSN, err = c.createLedger(ctx, filepath.Join(dir, "callee.db")); err != nil {
 		return err
 	}
-	db, err := c.database.CreateDatabase(ctx)
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
 		return err
 	}
-	if c.proxy, err = testdb.StartProxy(db.Addr); err != nil {
+	defer func() { _ = listener.Close() }() // The file keeps the socket open.
+	c.calleeURL = "http://" + listener.Addr().String()
+	if c.calleeListener, err = listener.File(); err != nil {
 		return err
 	}
-	c.dsn, c.proxiedDSN = db.DSN, db.Via(c.proxy.Addr()).DSN
-	return nil
+	return c.replaceServer(ctx, callee)
 }
 
 func (c *cluster) hasSQLServer() bool {
@@ -91,19 +122,20 @@ func (c *cluster) stop() {
 	if c.database != nil {
 		c.database.Stop()
 	}
+	_ = c.calleeListener.Close()
 	_ = c.log.Close()
 }
 
 // RoundTrip sends a request to any server, alive or not.
 func (c *cluster) RoundTrip(ctx context.Context, req idem.Request) (idem.Response, error) {
-	return c.servers[rand.IntN(len(c.servers))].Load().transport.RoundTrip(ctx, req)
+	return c.servers[rand.IntN(serving)].Load().transport.RoundTrip(ctx, req)
 }
 
 func (c *cluster) replaceServer(ctx context.Context, i int) error {
 	if old := c.servers[i].Load(); old != nil && !old.kill() {
 		return errors.New("a server died by itself")
 	}
-	s, err := c.startServer(ctx)
+	s, err := c.startServer(ctx, i)
 	if err == nil {
 		c.servers[i].Store(s)
 	}
@@ -118,8 +150,11 @@ type fault struct {
 
 // harshFaults returns one cycle of them. Those that stop all calls for long come least often.
 func (c *cluster) harshFaults() []fault {
-	kill := fault{"server killed", func(ctx context.Context) error { return c.replaceServer(ctx, 1+rand.IntN(len(c.servers)-1)) }}
+	kill := fault{"server killed", func(ctx context.Context) error { return c.replaceServer(ctx, 1+rand.IntN(serving-1)) }}
 	faults := []fault{kill, {"server paused", c.pauseServer}, kill}
+	if c.target.hasTransactions() {
+		faults = append(faults, fault{"callee killed", func(ctx context.Context) error { return c.replaceServer(ctx, callee) }})
+	}
 	if c.proxy != nil {
 		cut := fault{"connections cut", func(context.Context) error {
 			c.proxy.Cut()
@@ -136,7 +171,7 @@ func (c *cluster) harshFaults() []fault {
 
 // pauseServer often outlasts a lease.
 func (c *cluster) pauseServer(ctx context.Context) error {
-	process := c.servers[rand.IntN(len(c.servers))].Load().cmd.Process
+	process := c.servers[rand.IntN(serving)].Load().cmd.Process
 	err := process.Signal(syscall.SIGSTOP)
 	pause(ctx, lease/2+rand.N(lease))
 	return errors.Join(err, process.Signal(syscall.SIGCONT))

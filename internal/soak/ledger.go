@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/idemgen/idemgen/runtime/durable"
 	"github.com/idemgen/idemgen/runtime/idem"
 )
 
@@ -53,6 +54,8 @@ type ledger struct {
 	add   func(context.Context, entry) error
 	read  func(context.Context, func(entry)) (balances int64, _ error)
 	close func() error
+
+	reader *sql.DB // It is nil on Redis.
 }
 
 func (l *ledger) handlers() []idem.Handler {
@@ -112,6 +115,8 @@ func (l *ledger) create(ctx context.Context) error {
 		return nil
 	}
 	errs := []error{
+		durable.Migrate(ctx, l.store),
+		l.exec(ctx, "CREATE TABLE events (kind BIGINT NOT NULL, subject BIGINT NOT NULL, run BIGINT NOT NULL)"),
 		l.exec(ctx, "CREATE TABLE accounts (id BIGINT PRIMARY KEY, balance BIGINT NOT NULL)"),
 		l.exec(ctx, "CREATE TABLE entries (call_number BIGINT NOT NULL, run BIGINT NOT NULL, amount BIGINT NOT NULL, step VARCHAR(40) UNIQUE)"),
 	}

@@ -4,6 +4,9 @@
 // while it overloads, kills and pauses servers, and cuts off and kills databases. Then it
 // resolves every unknown call, and fails unless the ledger agrees with what the
 // clients were told and no process has grown.
+//
+// On a SQL store, customers who never retry also place orders in steps, whose receipts go
+// through an outbox to a fourth process with a database of its own. That is killed too.
 package main
 
 import (
@@ -30,7 +33,8 @@ type target struct {
 func (t target) hasTransactions() bool { return t.engine != testdb.Redis }
 
 var targets = []target{
-	{"sqlite", nil}, {"pgxstore", testdb.Postgres}, {"postgres", testdb.Postgres}, {"mariadb", testdb.MariaDB}, {"redis", testdb.Redis},
+	{"sqlite", nil}, {"pgxstore", testdb.Postgres}, {"postgres", testdb.Postgres},
+	{"mariadb", testdb.MariaDB}, {"mysql", testdb.MySQL}, {"redis", testdb.Redis},
 }
 
 func main() {
@@ -39,7 +43,7 @@ func main() {
 	flag.DurationVar(&plan.time, "time", 2*time.Minute, "the least time under load, per store")
 	flag.Int64Var(&plan.calls, "calls", 0, "the least number of calls, per store")
 	flag.DurationVar(&plan.betweenFaults, "between", time.Second, "the mean time between faults of servers and databases")
-	only := flag.String("stores", "sqlite,pgxstore,postgres,mariadb,redis", "the stores to soak, where installed")
+	only := flag.String("stores", "sqlite,pgxstore,postgres,mariadb,redis", "the stores to soak, where installed; there is also mysql")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

@@ -8,7 +8,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -94,13 +93,8 @@ func payToFile(ctx context.Context, call int64) (int64, error) {
 	if !pause(ctx, rand.N(slowWork)) {
 		return 0, ctx.Err()
 	}
-	file, err := os.OpenFile(os.Getenv(paymentsVariable), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
-	if err != nil {
-		return 0, err
-	}
 	run := rand.Int64()
-	_, err = fmt.Fprintln(file, call, run)
-	return run, errors.Join(err, file.Close())
+	return run, appendLine(os.Getenv(paymentsVariable), call, run)
 }
 
 func readPayments(path string) (entries []entry, _ error) {

@@ -42,9 +42,10 @@ type plan struct {
 // A run is the soak of one store.
 type run struct {
 	cluster
-	out     io.Writer
-	network *idemtest.Network
-	client  *idem.Client
+	out      io.Writer
+	network  *idemtest.Network
+	client   *idem.Client
+	customer *idem.Client // It sends each call once.
 
 	calls, unknown, turnedAway atomic.Int64
 	inflicted                  map[string]int
@@ -75,10 +76,11 @@ func soak(ctx context.Context, target target, plan plan, out io.Writer) (_ resul
 	if err := r.start(ctx, dir); err != nil {
 		return result{}, err
 	}
-	r.network = idemtest.NewNetwork(idemtest.Faults{Seed: rand.Uint64(), DropRequest: 0.002, DropReply: 0.005, Duplicate: 0.02, Delay: 0.002, Reorder: 0.002})
+	r.network = newNetwork()
 	// Without a budget, clients back off in an outage, and don't run up calls that mean little.
 	r.client = idem.NewClient(r.network.Transport(&r.cluster), idem.WithBudget(nil),
 		idem.WithRetry(retry.Policy{Attempts: 3, AttemptTimeout: lease / 2, Backoff: 20 * time.Millisecond, MaxBackoff: 100 * time.Millisecond, Deadline: 2 * lease}))
+	r.customer = idem.NewClient(sendOnce{r.network.Transport(&r.cluster)}, idem.WithRetry(retry.Policy{Attempts: 1, AttemptTimeout: lease / 2}))
 
 	loadErr := r.load(ctx, plan)
 	if ctx.Err() != nil {
@@ -86,6 +88,10 @@ func soak(ctx context.Context, target target, plan plan, out io.Writer) (_ resul
 	}
 	result, err := r.settleAndAudit(ctx)
 	return result, errors.Join(loadErr, err)
+}
+
+func newNetwork() *idemtest.Network {
+	return idemtest.NewNetwork(idemtest.Faults{Seed: rand.Uint64(), DropRequest: 0.002, DropReply: 0.005, Duplicate: 0.02, Delay: 0.002, Reorder: 0.002})
 }
 
 func (r *run) printf(format string, args ...any) {
@@ -140,7 +146,7 @@ func (r *run) waitForLeases(ctx context.Context) error {
 			if err != nil {
 				return errors.Join(err, l.close())
 			}
-			running = running || record.State == idem.StateRunning
+			running = running || record.State == idem.StateRunning && record.ID.Method == steady.Name
 		}
 	}
 	return l.close()
@@ -160,6 +166,14 @@ func (r *run) round(ctx context.Context, betweenFaults time.Duration, faults []f
 					m = leased[rand.IntN(len(leased))]
 				}
 				err = r.call(ctx, r.client, m)
+			}
+			return err
+		})
+	}
+	for range customers {
+		group.Go(func() (err error) {
+			for err == nil && !over.Load() && r.target.hasTransactions() {
+				err = r.shop(ctx)
 			}
 			return err
 		})
@@ -198,6 +212,10 @@ func (r *run) call(ctx context.Context, client *idem.Client, m *method) error {
 			c.learn(m.Resolve(ctx, r.client, c.Key))
 		}
 	}
+	return r.record(c)
+}
+
+func (r *run) record(c call) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return json.NewEncoder(r.journal).Encode(c)
@@ -211,7 +229,19 @@ func (r *run) settleAndAudit(ctx context.Context) (result, error) {
 			return result{}, fmt.Errorf("reading the journal: %w", err)
 		}
 	}
-	r.resolveUnknown(ctx, calls)
+	// The workers must finish the orders before anyone asks about them. An order that was
+	// on its way may start even after that, until its key has been resolved.
+	unfinished, err := r.awaitWorkers(ctx)
+	if err == nil && unfinished == 0 {
+		r.resolveUnknown(ctx, calls)
+		unfinished, err = r.awaitWorkers(ctx)
+	}
+	if err != nil {
+		return result{}, err
+	}
+	isOrder := func(c call) bool { return c.Method == placeOrder.Name }
+	orders := slices.DeleteFunc(slices.Clone(calls), func(c call) bool { return !isOrder(c) })
+	calls = slices.DeleteFunc(calls, isOrder)
 
 	l, err := openLedger(ctx, r.target.name, r.dsn)
 	if err != nil {
@@ -234,7 +264,9 @@ func (r *run) settleAndAudit(ctx context.Context) (result, error) {
 		counts.DroppedRequests, counts.DroppedReplies, counts.Duplicated, counts.Delayed, counts.Reordered, r.unknown.Load(), r.turnedAway.Load())
 	result := audit(calls, entries, balances)
 	r.printf("%s", result)
-	return result, result.err()
+	err = errors.Join(result.err(), r.auditShop(ctx, orders, unfinished))
+	result.calls += len(orders)
+	return result, err
 }
 
 // resolveUnknown gives each key a minute, but a store in which all are stuck no more than ten.
@@ -242,7 +274,10 @@ func (r *run) resolveUnknown(ctx context.Context, calls []call) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
 	defer cancel()
 	patient := idem.NewClient(&r.cluster, idem.WithBudget(nil), idem.WithRetry(retry.Policy{Attempts: 100}))
-	methods := map[string]*method{inTx.Name: inTx, noRerun.Name: noRerun, stepped.Name: stepped, slowInTx.Name: slowInTx, steady.Name: steady}
+	methods := map[string]*method{}
+	for _, m := range []*method{inTx, noRerun, stepped, slowInTx, steady, placeOrder, withReceipt} {
+		methods[m.Name] = m
+	}
 	var group errgroup.Group
 	group.SetLimit(clients)
 	for i := range calls {

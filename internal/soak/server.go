@@ -17,6 +17,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/idemgen/idemgen/runtime/durable"
 	"github.com/idemgen/idemgen/runtime/idem"
 	"github.com/idemgen/idemgen/runtime/idemhttp"
 )
@@ -26,6 +27,8 @@ const (
 	storeVariable    = "IDEMGEN_SOAK_STORE"
 	dsnVariable      = "IDEMGEN_SOAK_DSN"
 	paymentsVariable = "IDEMGEN_SOAK_PAYMENTS"
+	chargesVariable  = "IDEMGEN_SOAK_CHARGES"
+	calleeVariable   = "IDEMGEN_SOAK_CALLEE" // It holds the callee's URL or, in the callee, "self".
 )
 
 // serveIfAsked does not return in a server.
@@ -45,11 +48,11 @@ func serve(store, dsn string) error {
 	if err != nil {
 		return err
 	}
-	service, err := idem.NewServer(l.store, idem.Unscoped, l.handlers())
-	if err != nil {
-		return err
+	start := l.startService
+	if os.Getenv(calleeVariable) == "self" {
+		start = l.startCallee
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	service, listener, err := start()
 	if err != nil {
 		return err
 	}
@@ -60,6 +63,36 @@ func serve(store, dsn string) error {
 	return (&http.Server{Handler: mux, ReadHeaderTimeout: time.Minute}).Serve(listener)
 }
 
+func (l *ledger) startService() (*idem.Server, net.Listener, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, nil, err
+	}
+	if l.exec == nil {
+		service, err := idem.NewServer(l.store, idem.Unscoped, l.handlers())
+		return service, listener, err
+	}
+	// Few connections are kept idle, or the readings at rest would depend on how full their pool is.
+	toCallee := idemhttp.NewTransport(os.Getenv(calleeVariable), idemhttp.WithClient(&http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 4}}))
+	shop, worker, err := newShop(context.Background(), l, newNetwork().Transport(toCallee))
+	if err != nil {
+		return nil, nil, err
+	}
+	service, err := idem.NewServer(l.store, idem.Unscoped, append(l.handlers(), shop.handlers()...), durable.WithWorker(worker))
+	go func() { log.Fatal("the worker stopped: ", worker.Run(context.Background())) }()
+	return service, listener, err
+}
+
+// startCallee serves on the listener that it has inherited, so that its URL outlives a kill.
+func (l *ledger) startCallee() (*idem.Server, net.Listener, error) {
+	listener, err := net.FileListener(os.NewFile(3, "listener"))
+	if err != nil {
+		return nil, nil, err
+	}
+	service, err := idem.NewServer(l.store, idem.Unscoped, []idem.Handler{receive.Handler(l.receive)})
+	return service, listener, err
+}
+
 // A server is a running server process.
 type server struct {
 	cmd       *exec.Cmd
@@ -68,21 +101,26 @@ type server struct {
 }
 
 // startServer tries for a minute, since the database may be recovering.
-func (c *cluster) startServer(ctx context.Context) (s *server, err error) {
+func (c *cluster) startServer(ctx context.Context, i int) (s *server, err error) {
 	for start := time.Now(); ; {
-		if s, err = c.spawn(); err == nil || time.Since(start) > time.Minute || !pause(ctx, 100*time.Millisecond) {
+		if s, err = c.spawn(i); err == nil || time.Since(start) > time.Minute || !pause(ctx, 100*time.Millisecond) {
 			return s, err
 		}
 	}
 }
 
-func (c *cluster) spawn() (*server, error) {
+func (c *cluster) spawn(i int) (*server, error) {
 	program, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
 	s := &server{cmd: exec.Command(program)}
-	s.cmd.Env = append(os.Environ(), storeVariable+"="+c.target.name, dsnVariable+"="+c.proxiedDSN, paymentsVariable+"="+c.payments)
+	dsn, calleeURL := c.proxiedDSN, c.calleeURL
+	if i == callee {
+		dsn, calleeURL, s.cmd.ExtraFiles = c.calleeProxiedDSN, "self", []*os.File{c.calleeListener}
+	}
+	s.cmd.Env = append(os.Environ(), storeVariable+"="+c.target.name, dsnVariable+"="+dsn,
+		paymentsVariable+"="+c.payments, chargesVariable+"="+c.charges, calleeVariable+"="+calleeURL)
 	s.cmd.Stderr = c.log
 	// In a group of its own, a stopped server is woken and hung up on if this process dies.
 	s.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}

@@ -19,8 +19,13 @@ func TestMain(m *testing.M) {
 func TestTheShortestSoak(t *testing.T) {
 	var out strings.Builder
 	result, err := soak(t.Context(), targets[0], plan{calls: 100, betweenFaults: 100 * time.Millisecond}, &out)
-	if err != nil || result.calls < 100 || !strings.Contains(out.String(), "server killed") || !strings.Contains(out.String(), "server paused") {
+	if err != nil || result.calls < 100 {
 		t.Fatalf("%v\n%s", err, &out)
+	}
+	for _, want := range []string{"server killed", "server paused", "callee killed", "orders in steps", "receipts queued"} {
+		if !strings.Contains(out.String(), want) {
+			t.Errorf("the report lacks %q:\n%s", want, &out)
+		}
 	}
 }
 

@@ -30,7 +30,7 @@ func openLedger(ctx context.Context, store, dsn string) (*ledger, error) {
 		return sqlLedger(s, sqlstore.SQLite), nil
 	case "postgres":
 		return openSQL(ctx, "pgx", dsn, sqlstore.Postgres)
-	case "mariadb":
+	case "mariadb", "mysql":
 		return openSQL(ctx, "mysql", dsn, sqlstore.MySQL)
 	case "pgxstore":
 		return openPgx(ctx, dsn)
@@ -57,7 +57,7 @@ func sqlLedger(store *sqlstore.Store, dialect sqlstore.Dialect) *ledger {
 	db := store.Pool()
 	db.SetMaxOpenConns(poolSize)
 	db.SetMaxIdleConns(poolSize)
-	l := &ledger{store: store, close: func() error { return errors.Join(store.Close(), db.Close()) }}
+	l := &ledger{store: store, reader: db, close: func() error { return errors.Join(store.Close(), db.Close()) }}
 	l.exec = func(ctx context.Context, statement string, args ...any) error {
 		if dialect == sqlstore.Postgres {
 			statement = numbered(statement)
@@ -122,7 +122,7 @@ func openPgx(ctx context.Context, dsn string) (*ledger, error) {
 		return nil, err
 	}
 	reader := stdlib.OpenDBFromPool(pool)
-	l := &ledger{store: store}
+	l := &ledger{store: store, reader: reader}
 	l.close = func() error {
 		defer pool.Close()
 		return errors.Join(store.Close(), reader.Close())
