@@ -43,6 +43,7 @@ func (m queuedMethod[Req, Res]) check() error {
 
 // addTo returns a lane whose first queue is the one that this program's entries go to.
 func (m queuedMethod[Req, Res]) addTo(o *Outbox) *lane {
+	m.describeIn(o)
 	s := &sender[Req, Res]{queuedMethod: m, outbox: o, attemptTimeout: retry.Default().With(m.method.Retry).AttemptTimeout}
 	timeout := max(s.attemptTimeout+answerTimeout, s.attemptTimeout) // The sum may overflow.
 	s.job = job{reporter: o.worker.reporter(nil, nil), worker: o.worker, lease: entryLease, timeout: timeout, load: s.load}

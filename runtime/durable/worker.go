@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/internal/catalog"
 	"github.com/idemgen/idemgen/runtime/internal/journal"
 )
 
@@ -30,6 +31,7 @@ func Migrate(ctx context.Context, store idem.Store) error {
 // A Worker finishes the steps calls of the servers that were given it, and sends the
 // calls of the outboxes that were made on it. It is safe for concurrent use.
 type Worker struct {
+	store          idem.Store
 	journal        journal.Journal
 	concurrency    int
 	pollInterval   time.Duration
@@ -43,12 +45,13 @@ type Worker struct {
 	mu       sync.Mutex
 	lanes    []*lane // It is only appended to.
 	outboxes map[string]bool
+	queued   []catalog.Method // It has the methods of those outboxes.
 }
 
 // New returns a worker on a SQL store or a memstore. It checks the tables, which
 // [Migrate] makes. Nothing is recovered or sent until [Worker.Run] is called.
 func New(ctx context.Context, store idem.Store, opts ...Option) (*Worker, error) {
-	w := &Worker{concurrency: 16, pollInterval: time.Second, lanesAdded: newSignal(), outboxes: map[string]bool{}}
+	w := &Worker{store: store, concurrency: 16, pollInterval: time.Second, lanesAdded: newSignal(), outboxes: map[string]bool{}}
 	for _, opt := range opts {
 		opt(w)
 	}
