@@ -77,10 +77,17 @@ func (j *job) hold(earlierRuns int) time.Duration {
 	return max(j.lease+backoff(earlierRuns), j.lease) // The sum may overflow.
 }
 
+// A lease is a call that this process has claimed for one run.
+type lease struct {
+	journal.Call
+	lane  *lane
+	asked time.Time // It is when the claim was sent to the store.
+}
+
 // recover makes a run of a call that has been claimed.
-func (j *job) recover(ctx context.Context, l *lane, call journal.Call, run runFunc) result {
-	ctx, end := j.observeRecovery(ctx, call)
-	r, err := j.runUnderLease(ctx, l, call, func(ctx context.Context, call *journal.Call) (_ result, err error) {
+func (j *job) recover(ctx context.Context, held lease, run runFunc) result {
+	ctx, end := j.observeRecovery(ctx, held.Call)
+	r, err := j.runUnderLease(ctx, held, func(ctx context.Context, call *journal.Call) (_ result, err error) {
 		ctx = bridge.ActFor(ctx, bridge.ID(call.Record))
 		if rebuild := j.worker.rebuildContext; rebuild != nil {
 			if ctx, err = rebuild(ctx, call.Record.Scope); err != nil {
@@ -94,15 +101,16 @@ func (j *job) recover(ctx context.Context, l *lane, call journal.Call, run runFu
 }
 
 // runUnderLease makes a run, and gives the call back if that does not finish it.
-func (j *job) runUnderLease(ctx context.Context, l *lane, call journal.Call, run runFunc) (r result, err error) {
-	runCtx, endLease := j.keepLease(ctx, call)
+func (j *job) runUnderLease(ctx context.Context, held lease, run runFunc) (r result, err error) {
+	call := held.Call
+	runCtx, endLease := j.keepLease(ctx, held)
 	err = recovered(func() (err error) {
 		defer endLease()
 		r, err = run(runCtx, &call)
 		return err
 	})
 	if err != nil {
-		j.giveBack(ctx, l, call, err)
+		j.giveBack(ctx, held.lane, call, err)
 	}
 	return r, err
 }
@@ -110,8 +118,11 @@ func (j *job) runUnderLease(ctx context.Context, l *lane, call journal.Call, run
 // keepLease renews a run's lease in the background. The context that it returns ends with
 // the run's timeout, or when a renewal finds that the call has been taken. A renewal that
 // merely fails ends nothing, since the journal refuses the writes of a run that comes too late.
-func (j *job) keepLease(ctx context.Context, call journal.Call) (_ context.Context, end func()) {
-	ctx, cancel := context.WithTimeout(ctx, j.timeout)
+func (j *job) keepLease(ctx context.Context, held lease) (_ context.Context, end func()) {
+	// A claim may take as long as a lease, and any more counts against the run. Otherwise a process
+	// that was paused after its claim could call a provider long after the call has become stuck.
+	call, late := held.Call, max(0, time.Since(held.asked)-j.lease)
+	ctx, cancel := context.WithTimeout(ctx, j.timeout-late)
 	ctx, lose := context.WithCancelCause(ctx)
 	j.worker.journal.Reserve(j.lease)
 	renewals := time.AfterFunc(j.lease/3, func() {

@@ -5,6 +5,7 @@ package durable
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/idemgen/idemgen/runtime/idem"
 	"github.com/idemgen/idemgen/runtime/internal/bridge"
@@ -56,13 +57,14 @@ func (m *stepsMethod) accept(ctx context.Context, claim idem.Claim, request []by
 		Keep: claim.Keep, RecoverFor: m.dedupe.RecoverFor, Token: claim.Token, Attempts: 1,
 	}
 	storeCtx, end := m.observeStoring(ctx, &call)
+	held := lease{call, m.lane, time.Now()}
 	record, err := m.worker.journal.Accept(storeCtx, claim, call, m.lease)
 	end(idem.Ending{Err: err})
 	if err != nil || record.Token != claim.Token {
 		return record, err
 	}
 	// If the run fails, the record stays as it is, and the caller is told that the call is in progress.
-	_, _ = m.runUnderLease(ctx, m.lane, call, func(ctx context.Context, _ *journal.Call) (result, error) {
+	_, _ = m.runUnderLease(ctx, held, func(ctx context.Context, _ *journal.Call) (result, error) {
 		reply, err := newRun(m, call, handler, nil).toAnswer(ctx)
 		if err == nil {
 			record.State, record.Reply = idem.StateAnswered, reply

@@ -109,9 +109,16 @@ func (r *run) checkAnswer(answer reply.Reply) error {
 		case answer.Failed():
 			return stuckError{fmt.Errorf("the handler failed with %q without reaching step %q, which an earlier run recorded and may not be undone",
 				answer.Code, name)}
+		case isFailure(r.earlier[name].Result):
+			return stuckError{fmt.Errorf("the handler succeeded without reaching step %q, whose failure may have made an earlier run undo other steps", name)}
 		}
 	}
 	return nil
+}
+
+func isFailure(encoded []byte) bool {
+	result, err := reply.Decode(encoded)
+	return err != nil || result.Failed()
 }
 
 // startStep counts a step as running, or says why it may not start. inside names the step that it is in, if any.

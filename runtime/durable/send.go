@@ -96,6 +96,9 @@ func (s *sender[Req, Res]) load(entry journal.Call) (runFunc, error) {
 
 // send makes one attempt, and gives the entry its answer unless it fails.
 func (s *sender[Req, Res]) send(ctx context.Context, entry *journal.Call, sendBy time.Time) (calleeState, error) {
+	if err := context.Cause(ctx); err != nil { // A transport need not look at its context before it sends.
+		return calleeNotAsked, fmt.Errorf("the run ended before the call was sent: %w", err)
+	}
 	left := time.Until(sendBy)
 	if left <= 0 {
 		return calleeNotAsked, stuckError{errors.New("the method's ttl has passed, so the callee may have forgotten the key")}

@@ -107,7 +107,7 @@ func (s *shift) startDue(ctx context.Context) error {
 }
 
 func (s *shift) claim(ctx context.Context, queue journal.Queue, limit int) (more bool, _ error) {
-	j, loaded := s.lane.job.Load(), map[string]runFunc{}
+	j, loaded, asked := s.lane.job.Load(), map[string]runFunc{}, time.Now()
 	calls, more, err := s.worker.journal.Claim(ctx, journal.ClaimRequest{
 		Queue: queue, Limit: limit, NewestFirst: s.breaker.probesNewest(),
 		Judge: func(call journal.Call) (_ time.Duration, refusal error) {
@@ -125,7 +125,7 @@ func (s *shift) claim(ctx context.Context, queue journal.Queue, limit int) (more
 		go func() {
 			ended := endedRun{id: id}
 			defer func() { s.ended <- ended }() // The run may end in runtime.Goexit.
-			ended.result = j.recover(ctx, s.lane, call, run)
+			ended.result = j.recover(ctx, lease{call, s.lane, asked}, run)
 		}()
 	}
 	return more, err

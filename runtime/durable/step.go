@@ -164,3 +164,6 @@ type stepContext struct {
 }
 
 func (c stepContext) Value(key any) any { return c.values.Value(key) }
+
+// AfterFunc spares package context a goroutine for each child of the context.
+func (c stepContext) AfterFunc(f func()) (stop func() bool) { return context.AfterFunc(c.Context, f) }
