@@ -5,18 +5,20 @@ import (
 	"cmp"
 	"go/token"
 	"go/types"
+	"io"
+	"os"
 	"strings"
 
 	"gopkg.in/yaml.v3"
 
 	"github.com/idemgen/idemgen/generator/internal/diag"
 	"github.com/idemgen/idemgen/generator/internal/model"
+	"github.com/idemgen/idemgen/generator/internal/yamldoc"
 )
 
 type reader struct {
-	path     string
-	problems *diag.List
-	pkg      *types.Package
+	yamldoc.Reader
+	pkg *types.Package
 
 	declared  map[string]*model.Type // by name as typed, and by Go name
 	typeNames []string               // every name that a field may have as its type
@@ -33,10 +35,21 @@ func Read(path, folderPackage string, problems *diag.List) *model.File {
 	return Parse(path, text, folderPackage, problems)
 }
 
+// readLimited reads one byte more than a spec may have, so that a larger one is noticed.
+func readLimited(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close() //nolint:errcheck // only read
+	return io.ReadAll(io.LimitReader(file, yamldoc.MaxSize+1))
+}
+
 // Parse is [Read] for text that has been read.
 func Parse(path string, text []byte, folderPackage string, problems *diag.List) *model.File {
-	r := &reader{path: path, problems: problems, declared: map[string]*model.Type{}}
-	root := r.parse(text)
+	r := &reader{declared: map[string]*model.Type{}}
+	r.Reader = yamldoc.Reader{Path: path, Problems: problems, Kind: "spec", IfEmpty: "begin it with version: 1", ExplainSyntax: r.explainGoSpellings}
+	root := r.Parse(text)
 	if root == nil {
 		return nil
 	}
@@ -44,49 +57,49 @@ func Parse(path string, text []byte, folderPackage string, problems *diag.List) 
 	if root.Kind != yaml.MappingNode {
 		return nil
 	}
-	if version := spec["version"]; version.key == nil {
-		r.problemf(root, "the spec has no version; add version: 1")
-	} else if r.text(version) != "1" {
-		r.problemf(version.key, "version %q is not one that this idemgen reads; write version: 1, or update idemgen", version.value.Value)
+	if version := spec["version"]; version.Key == nil {
+		r.Problemf(root, "the spec has no version; add version: 1")
+	} else if r.Text(version) != "1" {
+		r.Problemf(version.Key, "version %q is not one that this idemgen reads; write version: 1, or update idemgen", version.Value.Value)
 		return nil
 	}
 	r.pkg = types.NewPackage("spec", r.packageName(root, spec["package"], folderPackage))
 
 	before := problems.Len()
-	file := &model.File{Source: path, Package: r.pkg, FromSpec: true, Types: r.types(spec["types"].value)}
-	for _, e := range r.entries(spec["services"].value, "services") {
+	file := &model.File{Source: path, Package: r.pkg, FromSpec: true, Types: r.types(spec["types"].Value)}
+	for _, e := range r.Entries(spec["services"].Value, "services") {
 		file.Services = append(file.Services, r.service(e))
 	}
 	if len(file.Types)+len(file.Services) == 0 && problems.Len() == before {
-		r.problemf(root, "the spec declares nothing; add services")
+		r.Problemf(root, "the spec declares nothing; add services")
 	}
 	return file
 }
 
-func (r *reader) packageName(root *yaml.Node, e entry, folderPackage string) string {
-	switch name := r.text(e); {
+func (r *reader) packageName(root *yaml.Node, e yamldoc.Entry, folderPackage string) string {
+	switch name := r.Text(e); {
 	case name == "":
-		r.problemf(root, "the spec has no package; add package: %s", cmp.Or(folderPackage, "NAME"))
+		r.Problemf(root, "the spec has no package; add package: %s", cmp.Or(folderPackage, "NAME"))
 	case !token.IsIdentifier(name) || name == "_":
-		r.problemf(e.key, "package %q is not a Go package name; use letters and digits, and no Go keyword", name)
+		r.Problemf(e.Key, "package %q is not a Go package name; use letters and digits, and no Go keyword", name)
 	case folderPackage != "" && name != folderPackage:
-		r.problemf(e.key, "the other files in this folder are in package %s; write package: %[1]s, or move the spec", folderPackage)
+		r.Problemf(e.Key, "the other files in this folder are in package %s; write package: %[1]s, or move the spec", folderPackage)
 	default:
 		return name
 	}
 	return folderPackage
 }
 
-func (r *reader) service(e entry) *model.Service {
-	o := r.object(e.value, "service")
+func (r *reader) service(e yamldoc.Entry) *model.Service {
+	o := r.object(e.Value, "service")
 	s := &model.Service{Decl: r.decl(e, o["doc"]), WireName: r.wireName(o), Defaults: r.settings(o), Allowances: r.allowances(o["allow"])}
-	if r.boolean(o["outbox"], false) {
-		s.Outbox = &model.Outbox{Pos: r.pos(o["outbox"].key)}
+	if r.Bool(o["outbox"], false) {
+		s.Outbox = &model.Outbox{Pos: r.Pos(o["outbox"].Key)}
 	}
-	for _, e := range r.entries(o["errors"].value, "errors") {
+	for _, e := range r.Entries(o["errors"].Value, "errors") {
 		s.Errors = append(s.Errors, r.sentinel(e))
 	}
-	for _, e := range r.entries(o["methods"].value, "methods") {
+	for _, e := range r.Entries(o["methods"].Value, "methods") {
 		s.Methods = append(s.Methods, r.method(e, s.Defaults))
 	}
 	return s
@@ -94,21 +107,21 @@ func (r *reader) service(e entry) *model.Service {
 
 // allowances reads a name or a list of names. In a spec only errors get warnings, so a name
 // may be spelled as under errors or as in Go.
-func (r *reader) allowances(e entry) []model.Allowance {
-	items := []*yaml.Node{e.value}
-	if e.value != nil && e.value.Kind == yaml.SequenceNode {
-		items = e.value.Content
+func (r *reader) allowances(e yamldoc.Entry) []model.Allowance {
+	items := []*yaml.Node{e.Value}
+	if e.Value != nil && e.Value.Kind == yaml.SequenceNode {
+		items = e.Value.Content
 	}
 	var allowances []model.Allowance
 	for _, item := range items {
-		if name := r.text(entry{name: "an item of allow", value: unalias(item)}); name != "" {
-			allowances = append(allowances, model.Allowance{Name: model.SentinelName(name), Pos: r.pos(item)})
+		if name := r.Text(yamldoc.Entry{Name: "an item of allow", Value: yamldoc.Unalias(item)}); name != "" {
+			allowances = append(allowances, model.Allowance{Name: model.SentinelName(name), Pos: r.Pos(item)})
 		}
 	}
 	return allowances
 }
 
-func (r *reader) wireName(o object) model.Option {
+func (r *reader) wireName(o yamldoc.Object) model.Option {
 	if e, ok := o["name"]; ok {
 		if opt, ok := r.option(e); ok {
 			return opt
@@ -117,7 +130,7 @@ func (r *reader) wireName(o object) model.Option {
 	return model.Option{}
 }
 
-func (r *reader) settings(o object) model.Settings {
+func (r *reader) settings(o yamldoc.Object) model.Settings {
 	settings := model.Settings{}
 	for _, group := range []string{"dedupe", "retry"} {
 		given, ok := o[group]
@@ -125,26 +138,26 @@ func (r *reader) settings(o object) model.Settings {
 			continue
 		}
 		var options []model.Option
-		before := r.problems.Len()
-		for _, e := range r.entries(given.value, group) {
+		before := r.Problems.Len()
+		for _, e := range r.Entries(given.Value, group) {
 			// Specs spell fields with underscores, so people spell options that way too.
-			e.name = strings.ReplaceAll(e.name, "_", "-")
+			e.Name = strings.ReplaceAll(e.Name, "_", "-")
 			if opt, ok := r.option(e); ok {
 				options = append(options, opt)
 			}
 		}
-		if len(options) > 0 || r.problems.Len() == before { // a malformed group is not an empty one
-			settings.Set(group, r.pos(given.key), options, r.problems)
+		if len(options) > 0 || r.Problems.Len() == before { // a malformed group is not an empty one
+			settings.Set(group, r.Pos(given.Key), options, r.Problems)
 		}
 	}
 	return settings
 }
 
-func (r *reader) sentinel(e entry) *model.Error {
-	o := r.object(e.value, "error")
+func (r *reader) sentinel(e yamldoc.Entry) *model.Error {
+	o := r.object(e.Value, "error")
 	declared := &model.Error{Decl: r.decl(e, o["doc"]), Package: r.pkg}
-	declared.Name = model.SentinelName(e.name)
-	declared.Message = cmp.Or(r.text(o["message"]), strings.Join(model.ErrorWords(declared.Name), " "))
+	declared.Name = model.SentinelName(e.Name)
+	declared.Message = cmp.Or(r.Text(o["message"]), strings.Join(model.ErrorWords(declared.Name), " "))
 	for _, name := range model.ErrorOptions {
 		if e, ok := o[name]; ok {
 			if opt, ok := r.option(e); ok {
@@ -155,18 +168,18 @@ func (r *reader) sentinel(e entry) *model.Error {
 	return declared
 }
 
-func (r *reader) method(e entry, defaults model.Settings) *model.Method {
-	o := r.object(e.value, "method")
+func (r *reader) method(e yamldoc.Entry, defaults model.Settings) *model.Method {
+	o := r.object(e.Value, "method")
 	m := &model.Method{Decl: r.decl(e, o["doc"]), WireName: r.wireName(o), Inherited: defaults, Own: r.settings(o)}
-	if request := o["request"]; !isNull(request.value) {
+	if request := o["request"]; !yamldoc.IsNull(request.Value) {
 		t := r.typeOf(request)
 		if declared := r.declaration(t); t != invalid && (declared == nil || declared.Values != nil) {
-			r.problemf(request.value, "a request is a type with fields, and %s is not; declare one that has it as a field", request.value.Value)
+			r.Problemf(request.Value, "a request is a type with fields, and %s is not; declare one that has it as a field", request.Value.Value)
 			t = invalid
 		}
 		m.Params = []model.Value{{Name: "req", Type: t}}
 	}
-	if response := o["response"]; !isNull(response.value) {
+	if response := o["response"]; !yamldoc.IsNull(response.Value) {
 		m.Results = []model.Value{{Type: r.typeOf(response)}}
 	}
 	return m

@@ -22,6 +22,7 @@ import (
 	"github.com/idemgen/idemgen/generator/internal/emit"
 	"github.com/idemgen/idemgen/generator/internal/model"
 	"github.com/idemgen/idemgen/generator/internal/openapi"
+	"github.com/idemgen/idemgen/generator/internal/yamldoc"
 )
 
 const head = "version: 1\npackage: p\n"
@@ -85,6 +86,7 @@ var refusals = map[string]string{
 	"```yaml\n" + head + "```\n":               "1:1: this is a Markdown fence",
 	"version:\u00a01\npackage: p\n":            "1:9: this is a no-break space",
 	"":                                         "1:1: the spec is empty",
+	head + "<<<<<<< ours\nx-a: 1\n=======\n":   "3:1: this marks a merge conflict",
 	"- a\n":                                    "1:1: this spec is not a mapping",
 	"package: p\n":                             "1:1: the spec has no version",
 	"version: 2\nfuture: {}\n":                 `1:1: version "2"`,
@@ -123,7 +125,7 @@ func bombs() map[string]string {
 		"lists":  lists,
 		"merges": merges + "types: {A: {fields: *a59}}\n",
 		"text":   head + "x-0: &a " + strings.Repeat("x", 1<<20) + "\nx-1: [" + strings.Repeat("*a,", 1000) + "]\n",
-		"size":   head + "x-0: [" + strings.Repeat("1,", maxSize/2) + "]\n",
+		"size":   head + "x-0: [" + strings.Repeat("1,", yamldoc.MaxSize/2) + "]\n",
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 	"go/token"
 	"go/types"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -16,6 +15,7 @@ import (
 	"github.com/idemgen/idemgen/generator/internal/diag"
 	"github.com/idemgen/idemgen/generator/internal/jsonshape"
 	"github.com/idemgen/idemgen/generator/internal/model"
+	"github.com/idemgen/idemgen/generator/internal/yamldoc"
 )
 
 const (
@@ -38,13 +38,6 @@ var (
 		}
 		return all
 	}()
-
-	// What other languages call the built-in types.
-	synonyms = map[string]string{
-		"[]byte": "bytes", "time.Time": "time", "time.Duration": "duration", "timestamp": "time", "datetime": "time",
-		"integer": "int64", "long": "int64", "float": "float64", "double": "float64", "number": "float64", "boolean": "bool", "str": "string",
-	}
-	goContainer = regexp.MustCompile(`^(?:(\*)|(\[\d*\])|map\[\w+\])`)
 )
 
 func newNamed(pkg *types.Package, name string, underlying types.Type) *types.Named {
@@ -64,23 +57,23 @@ func (r *reader) types(n *yaml.Node) []*model.Type {
 	r.typeNames = slices.Sorted(maps.Keys(builtins))
 	var all []*model.Type
 	fields := map[*model.Type]*yaml.Node{}
-	for _, e := range r.entries(n, "types") {
-		o := r.object(e.value, "type")
+	for _, e := range r.Entries(n, "types") {
+		o := r.object(e.Value, "type")
 		t := &model.Type{Decl: r.decl(e, o["doc"])}
 		t.Named = newNamed(r.pkg, t.Name, nil)
 		if enum, ok := o["enum"]; ok {
 			r.enum(t, enum)
 			if both, ok := o["fields"]; ok {
-				r.problemf(both.key, "%s has both fields and enum; remove one", e.name)
+				r.Problemf(both.Key, "%s has both fields and enum; remove one", e.Name)
 			}
 		} else {
-			fields[t] = o["fields"].value
+			fields[t] = o["fields"].Value
 		}
-		if builtins[e.name] != nil {
-			r.problemf(e.key, "%s is a built-in type; rename this one", e.name)
+		if builtins[e.Name] != nil {
+			r.Problemf(e.Key, "%s is a built-in type; rename this one", e.Name)
 		}
 		r.declared[t.Name] = cmp.Or(r.declared[t.Name], t)
-		r.declared[e.name], r.typeNames, all = t, append(r.typeNames, e.name), append(all, t)
+		r.declared[e.Name], r.typeNames, all = t, append(r.typeNames, e.Name), append(all, t)
 	}
 	for _, t := range all {
 		if n, ok := fields[t]; ok {
@@ -91,19 +84,19 @@ func (r *reader) types(n *yaml.Node) []*model.Type {
 	return all
 }
 
-func (r *reader) enum(t *model.Type, e entry) {
+func (r *reader) enum(t *model.Type, e yamldoc.Entry) {
 	t.Named.SetUnderlying(types.Typ[types.String])
-	if e.value.Kind != yaml.SequenceNode || len(e.value.Content) == 0 {
-		r.problemf(e.key, "enum is not a list of values; write enum: [FIRST, SECOND]")
+	if e.Value.Kind != yaml.SequenceNode || len(e.Value.Content) == 0 {
+		r.Problemf(e.Key, "enum is not a list of values; write enum: [FIRST, SECOND]")
 		return
 	}
-	for _, item := range e.value.Content {
-		text := unalias(item).Value // even null is text here
+	for _, item := range e.Value.Content {
+		text := yamldoc.Unalias(item).Value // even null is text here
 		if model.Camel(text) == "" {
-			r.problemf(item, "this value of %s is not text with a letter or digit to name its constant by; replace it", t.Name)
+			r.Problemf(item, "this value of %s is not text with a letter or digit to name its constant by; replace it", t.Name)
 			continue
 		}
-		t.Values = append(t.Values, model.EnumValue{Decl: model.Decl{Name: t.Name + model.Camel(text), Pos: r.pos(item)}, Text: text})
+		t.Values = append(t.Values, model.EnumValue{Decl: model.Decl{Name: t.Name + model.Camel(text), Pos: r.Pos(item)}, Text: text})
 	}
 }
 
@@ -111,53 +104,53 @@ func (r *reader) fields(t *model.Type, n *yaml.Node) {
 	var (
 		vars  []*types.Var
 		tags  []string
-		taken = map[string]entry{}
+		taken = map[string]yamldoc.Entry{}
 	)
-	for _, e := range r.entries(n, "fields") {
-		o := object{"type": e}
-		if e.value.Kind == yaml.MappingNode {
-			o = r.object(e.value, "field")
+	for _, e := range r.Entries(n, "fields") {
+		o := yamldoc.Object{"type": e}
+		if e.Value.Kind == yaml.MappingNode {
+			o = r.object(e.Value, "field")
 		}
 		decl, fieldType := r.decl(e, o["doc"]), invalid
-		if isNull(o["type"].value) {
-			r.problemf(e.key, "field %q has no type; write one, such as string", e.name)
+		if yamldoc.IsNull(o["type"].Value) {
+			r.Problemf(e.Key, "field %q has no type; write one, such as string", e.Name)
 		} else {
 			fieldType = r.typeOf(o["type"])
 		}
 		if first, ok := taken[decl.Name]; ok {
-			r.problemf(e.key, "%q and %q at %s are both %s in Go; rename one of them", e.name, first.name, r.problems.Where(r.pos(first.key)), decl.Name)
+			r.Problemf(e.Key, "%q and %q at %s are both %s in Go; rename one of them", e.Name, first.Name, r.Problems.Where(r.Pos(first.Key)), decl.Name)
 			continue
 		}
-		if !jsonshape.ValidName(e.name) {
-			r.problemf(e.key, "encoding/json cannot name a field %q; leave out quotes, commas, symbols and combining marks", e.name)
+		if !jsonshape.ValidName(e.Name) {
+			r.Problemf(e.Key, "encoding/json cannot name a field %q; leave out quotes, commas, symbols and combining marks", e.Name)
 		}
 		taken[decl.Name], t.Fields = e, append(t.Fields, decl)
-		vars, tags = append(vars, types.NewField(token.NoPos, r.pkg, decl.Name, fieldType, false)), append(tags, r.tag(e.name, fieldType, o))
+		vars, tags = append(vars, types.NewField(token.NoPos, r.pkg, decl.Name, fieldType, false)), append(tags, r.tag(e.Name, fieldType, o))
 	}
 	t.Named.SetUnderlying(types.NewStruct(vars, tags))
 }
 
-func (r *reader) tag(name string, t types.Type, field object) string {
+func (r *reader) tag(name string, t types.Type, field yamldoc.Object) string {
 	_, optional := t.(*types.Pointer)
 	if declared := r.declaration(t); optional || declared != nil && declared.Values != nil {
 		name += ",omitzero"
 	}
 	tag := `json:"` + name + `"`
-	if !r.boolean(field["fingerprint"], true) {
+	if !r.Bool(field["fingerprint"], true) {
 		tag += ` idem:"-"`
 	}
 	return tag
 }
 
 // typeOf reads a type such as list<optional<Item>>.
-func (r *reader) typeOf(e entry) types.Type {
-	if e.value.Kind != yaml.ScalarNode {
-		r.problemf(e.value, "this is not a type; write a name such as string or list<string>, and declare structs under types")
+func (r *reader) typeOf(e yamldoc.Entry) types.Type {
+	if e.Value.Kind != yaml.ScalarNode {
+		r.Problemf(e.Value, "this is not a type; write a name such as string or list<string>, and declare structs under types")
 		return invalid
 	}
-	t, err := r.parseType(e.value.Value, 0)
+	t, err := r.parseType(e.Value.Value, 0)
 	if err != nil {
-		r.problemf(e.value, "%v", err)
+		r.Problemf(e.Value, "%v", err)
 		return invalid
 	}
 	return t
@@ -179,7 +172,7 @@ func (r *reader) parseType(text string, depth int) (types.Type, error) {
 		return nil, errors.New(goSpellingProblem(text))
 	case isContainer && (!closed || strings.Contains(inner, ",")) || !isContainer && closed:
 		return nil, fmt.Errorf("%.80q is not a type; write list<T>, optional<T>, or map<T>, whose keys are strings", text)
-	case !isContainer && r.problems.Len() > maxSuggestions:
+	case !isContainer && r.Problems.Len() > maxSuggestions:
 		return nil, fmt.Errorf("unknown type %.80q; declare it under types", text)
 	case !isContainer:
 		if nearest := diag.Nearest(text, r.typeNames); nearest != "" {
@@ -204,29 +197,6 @@ func (r *reader) parseType(text string, depth int) (types.Type, error) {
 	return types.NewPointer(elem), nil
 }
 
-// specSpelling translates a Go type: []*Item gives list<optional<Item>>.
-func specSpelling(text string) string {
-	var opened []string
-	for synonyms[text] == "" && len(opened) < maxTypeDepth {
-		match := goContainer.FindStringSubmatch(text)
-		if match == nil {
-			break
-		}
-		container := "map<"
-		if match[1] != "" {
-			container = "optional<"
-		} else if match[2] != "" {
-			container = "list<"
-		}
-		opened, text = append(opened, container), text[len(match[0]):]
-	}
-	return strings.Join(opened, "") + cmp.Or(synonyms[text], text) + strings.Repeat(">", len(opened))
-}
-
-func goSpellingProblem(text string) string {
-	return fmt.Sprintf("%.80q is not how a spec spells this type; write %.120s", text, specSpelling(text))
-}
-
 // refuseEndless reports structs that contain themselves by value.
 func (r *reader) refuseEndless(all []*model.Type) {
 	const open, done = 1, 2
@@ -240,7 +210,7 @@ func (r *reader) refuseEndless(all []*model.Type) {
 		state[t] = open
 		for i, decl := range t.Fields {
 			if inner := r.declaration(s.Field(i).Type()); state[inner] == open {
-				r.problems.Addf(decl.Pos, "through this field, %s contains itself; write optional<%[1]s>", inner.Name)
+				r.Problems.Addf(decl.Pos, "through this field, %s contains itself; write optional<%[1]s>", inner.Name)
 			} else if inner != nil {
 				visit(inner)
 			}
