@@ -3,11 +3,12 @@
 package generator
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/aymanbagabas/go-udiff"
 	"github.com/google/renameio/v2/maybe"
@@ -23,6 +24,11 @@ type Config struct {
 	Tags []string
 	// OpenAPI adds NAME.openapi.yaml to each NAME.idem.go. Once that file exists, it is kept up to date regardless.
 	OpenAPI bool
+	// Lock adds NAME.idem.lock, which lists what stored records depend on. Once that file exists, it is kept up to date
+	// regardless, and a change that would orphan records or alter a replay is a problem.
+	Lock bool
+	// AllowBreaking accepts such changes: they become warnings, and the lock file is updated.
+	AllowBreaking bool
 }
 
 // A Report is the result of a run.
@@ -66,16 +72,9 @@ func Generate(ctx context.Context, config Config) (Report, error) {
 func Check(ctx context.Context, config Config) (Report, error) {
 	return apply(ctx, config, func(e edit, change *Change) error {
 		name := filepath.ToSlash(change.Path)
-		change.Diff = udiff.Unified(name, name+" (generated)", string(withLF(e.have)), string(e.want))
+		change.Diff = udiff.Unified(name, name+" (generated)", string(normalized(e.have)), string(e.want))
 		return nil
 	})
-}
-
-// An edit takes a file from what it has to what it should have.
-type edit struct {
-	path       string
-	state      State
-	have, want []byte
 }
 
 func apply(ctx context.Context, config Config, do func(edit, *Change) error) (Report, error) {
@@ -98,8 +97,6 @@ func apply(ctx context.Context, config Config, do func(edit, *Change) error) (Re
 		}
 		report.Changes = append(report.Changes, change)
 	}
+	slices.SortFunc(report.Changes, func(a, b Change) int { return cmp.Compare(a.Path, b.Path) })
 	return report, nil
 }
-
-// withLF undoes what a checkout on Windows does to line ends.
-func withLF(text []byte) []byte { return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")) }

@@ -41,7 +41,7 @@ func TestGolden(t *testing.T) {
 	for _, dir := range goldenCases(t) {
 		t.Run(filepath.Base(dir), func(t *testing.T) {
 			t.Parallel()
-			config := generator.Config{Dir: dir, Tags: []string{"golden"}, OpenAPI: documented[filepath.Base(dir)]}
+			config := generator.Config{Dir: dir, Tags: []string{"golden"}, OpenAPI: documented[filepath.Base(dir)], Lock: locked[filepath.Base(dir)]}
 			if len(glob(t, dir+"/*.go")) > 0 {
 				config.Patterns = []string{"."}
 			}
@@ -74,6 +74,9 @@ func TestGolden(t *testing.T) {
 
 // The cases that have an OpenAPI document too.
 var documented = map[string]bool{"bank": true, "shapes": true, "steps": true, "typed": true}
+
+// The cases that have a lock file too.
+var locked = map[string]bool{"bank": true, "names": true, "outbox": true, "shapes": true, "spec": true, "steps": true}
 
 func testRefusal(t *testing.T, config generator.Config) {
 	_, err := generator.Generate(t.Context(), config)

@@ -2,7 +2,7 @@
 //
 // Usage:
 //
-//	idemgen [-check] [-tags LIST] [-openapi] [PACKAGES | SPEC.yaml ...]
+//	idemgen [-check] [-tags LIST] [-openapi] [-lock] [-allow-breaking] [PACKAGES | SPEC.yaml ...]
 //	idemgen init [-yaml] [-store sqlite|postgres|mysql] DIR
 //	idemgen key KEY
 //	idemgen version
@@ -23,7 +23,7 @@ import (
 )
 
 const usage = `Usage:
-  idemgen [-check] [-tags LIST] [-openapi] [PACKAGES | SPEC.yaml ...]
+  idemgen [-check] [-tags LIST] [-openapi] [-lock] [-allow-breaking] [PACKAGES | SPEC.yaml ...]
         generate NAME.idem.go beside each declaration (default: the current package)
   idemgen init [-yaml] [-store sqlite|postgres|mysql] DIR
         write a service to start from
@@ -97,6 +97,8 @@ func generate(ctx context.Context, out console, args []string) error {
 	check := flags.Bool("check", false, "change nothing; print a diff and exit with 1 if output is stale, missing or orphaned")
 	tags := flags.String("tags", "", "a comma-separated `list` of build tags")
 	openAPI := flags.Bool("openapi", false, "also write NAME.openapi.yaml")
+	lock := flags.Bool("lock", false, "also write NAME.idem.lock, and from then on refuse changes that would break stored records")
+	allowBreaking := flags.Bool("allow-breaking", false, "accept changes that would break stored records, and update the lock file")
 	patterns, err := parse(flags, out, args)
 	if err != nil {
 		return err
@@ -105,7 +107,10 @@ func generate(ctx context.Context, out console, args []string) error {
 	if *check {
 		do = generator.Check
 	}
-	report, err := do(ctx, generator.Config{Patterns: patterns, Tags: strings.Fields(strings.ReplaceAll(*tags, ",", " ")), OpenAPI: *openAPI})
+	report, err := do(ctx, generator.Config{
+		Patterns: patterns, Tags: strings.Fields(strings.ReplaceAll(*tags, ",", " ")),
+		OpenAPI: *openAPI, Lock: *lock, AllowBreaking: *allowBreaking,
+	})
 	for _, warning := range report.Warnings {
 		out.warnf("%s\n", warning)
 	}

@@ -56,6 +56,22 @@ func TestExitCodes(t *testing.T) {
 	expect(t, "", 0, "removed bank.idem.go", "removed bank.openapi.yaml")
 }
 
+func TestABreakingChangeNeedsItsFlag(t *testing.T) {
+	t.Chdir(t.TempDir())
+	const spec = "version: 1\npackage: m\nservices: {Bank: {methods: {Pay: }}}\n"
+	write(t, "bank.yaml", spec)
+	expect(t, "bank.yaml -lock -check", 1, "bank.idem.lock: missing")
+	expect(t, "bank.yaml -lock", 0, "wrote bank.idem.lock")
+
+	write(t, "bank.yaml", strings.Replace(spec, "Pay", "Send", 1))
+	for _, flags := range []string{"", "-lock", "-check"} {
+		expect(t, "bank.yaml "+flags, 2, "bank.yaml:3:29: Bank.Pay: this method is gone", "run idemgen once with -allow-breaking")
+	}
+	expect(t, "bank.yaml -check -allow-breaking", 1, "bank.idem.lock: stale", "-      Pay:\n+      Send:")
+	expect(t, "bank.yaml -allow-breaking", 0, "warning: Bank.Pay: this method is gone", "wrote bank.idem.lock")
+	expect(t, "bank.yaml -check", 0)
+}
+
 func TestUsage(t *testing.T) {
 	expect(t, "-h", 0, "Usage:", "-check")
 	expect(t, "help", 0, "Usage:")

@@ -1,0 +1,79 @@
+package generator
+
+import (
+	"bytes"
+	"cmp"
+	"go/token"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/idemgen/idemgen/generator/internal/folder"
+)
+
+// An edit takes a file from what it has to what it should have.
+type edit struct {
+	path       string
+	state      State
+	have, want []byte
+}
+
+// edits compares the plan with the folders. Removals come last, so that a run which fails halfway
+// has not deleted a lock file before writing the one that replaces it.
+func (p *plan) edits() []edit {
+	var writes, removals []edit
+	for path, out := range p.wanted {
+		t := p.targets[filepath.Dir(path)]
+		have := t.Outputs[path]
+		switch {
+		case have != nil:
+			if !bytes.Equal(normalized(have.Content), out.content) {
+				writes = append(writes, edit{path, Stale, have.Content, out.content})
+			}
+		case len(bytes.TrimSpace(t.Others[path])) > 0 || isDir(path):
+			p.problems.Addf(token.Position{Filename: path}, "this file lacks idemgen's header, so it will not be replaced; move or delete it")
+		default:
+			writes = append(writes, edit{path, Missing, nil, out.content})
+		}
+	}
+	for _, t := range p.targets {
+		for path, have := range t.Outputs {
+			if _, ok := p.wanted[path]; !ok && !t.belongsToAnotherRun(path) {
+				p.checkOrphan(t, have)
+				p.warnOfLostDocument(path, have)
+				removals = append(removals, edit{path, Orphaned, have.Content, nil})
+			}
+		}
+	}
+	byPath := func(a, b edit) int { return cmp.Compare(a.path, b.path) }
+	slices.SortFunc(writes, byPath)
+	slices.SortFunc(removals, byPath)
+	return append(writes, removals...)
+}
+
+// checkOrphan refuses to take out for an orphan while its source is not valid Go, and so may still hold a service.
+func (p *plan) checkOrphan(t *target, out *folder.Output) {
+	for _, source := range t.Sources {
+		if slices.Contains(out.Sources, source.Path) {
+			source.CheckSyntax(p.problems)
+		}
+	}
+}
+
+// warnOfLostDocument speaks up when an OpenAPI document goes with its source, which may only have been renamed.
+func (p *plan) warnOfLostDocument(path string, out *folder.Output) {
+	if strings.HasSuffix(path, folder.OpenAPISuffix) && len(out.Sources) == 0 && !p.config.OpenAPI {
+		p.problems.Warnf(token.Position{Filename: path}, "the source of this document is gone; if it was renamed, run once with -openapi")
+	}
+}
+
+func isDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+// normalized undoes what an editor or a checkout on Windows does to a file: it has neither a byte order mark nor CRLF.
+func normalized(text []byte) []byte {
+	return bytes.ReplaceAll(bytes.TrimPrefix(text, []byte("\ufeff")), []byte("\r\n"), []byte("\n"))
+}
