@@ -92,6 +92,21 @@ func TestKey(t *testing.T) {
 	expect(t, "key", 2)
 }
 
+func TestInitWritesTheLockOfItsService(t *testing.T) {
+	t.Setenv("GOWORK", "off")
+	for _, flags := range []string{"", "-yaml"} {
+		t.Chdir(t.TempDir())
+		expect(t, "init . "+flags, 0, "wrote wallet.idem.lock")
+		lock := read(t, "wallet.idem.lock")
+		// Without the runtime, the go command has nothing to fetch or to build.
+		write(t, "go.mod", "module example.com/wallet\n")
+		expect(t, "-lock", 0, "wrote wallet.idem.go")
+		if got := read(t, "wallet.idem.lock"); got != lock {
+			t.Errorf("init %s wrote:\n%s\nbut the generator writes:\n%s", flags, lock, got)
+		}
+	}
+}
+
 func TestInitOverwritesNothing(t *testing.T) {
 	t.Chdir(t.TempDir())
 	write(t, "shop/cmd/server/main.go", "mine")

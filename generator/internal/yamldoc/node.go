@@ -39,7 +39,7 @@ func IsNull(n *yaml.Node) bool {
 	return n == nil || n.Kind == yaml.ScalarNode && n.Tag == "!!null"
 }
 
-// Entries lists a mapping in the order it was written, with merge keys applied. No value counts as an empty mapping.
+// Entries lists a mapping in the order it was written. No value counts as an empty mapping.
 func (r *Reader) Entries(n *yaml.Node, what string) []Entry {
 	var all []Entry
 	r.addEntries(&all, map[string]bool{}, n, what)
@@ -66,14 +66,14 @@ func (r *Reader) addEntries(all *[]Entry, taken map[string]bool, n *yaml.Node, w
 			r.Problemf(pair[0], "%q is already in %s at %s; remove or rename one", key.Value, what, r.Problems.Where(r.Pos(first)))
 		default:
 			own[key.Value] = pair[0]
-			if key.Tag == "!!merge" || !taken[key.Value] {
+			if r.isMerge(key) || !taken[key.Value] {
 				taken[key.Value] = true
 				wanted = append(wanted, Entry{key.Value, key, Unalias(pair[1])})
 			}
 		}
 	}
 	for _, e := range wanted {
-		if e.Key.Tag != "!!merge" {
+		if !r.isMerge(e.Key) {
 			*all = append(*all, e)
 			continue
 		}
@@ -86,6 +86,8 @@ func (r *Reader) addEntries(all *[]Entry, taken map[string]bool, n *yaml.Node, w
 		}
 	}
 }
+
+func (r *Reader) isMerge(key *yaml.Node) bool { return r.MergeKeys && key.Tag == "!!merge" }
 
 // Text returns a scalar as it was typed, so that NO stays NO and 007 stays 007. No value gives "".
 func (r *Reader) Text(e Entry) string {

@@ -29,6 +29,8 @@ type Reader struct {
 	Kind string
 	// IfEmpty is the advice for a file that holds no document.
 	IfEmpty string
+	// MergeKeys makes the key << merge in another mapping. Otherwise it is a name like any other.
+	MergeKeys bool
 	// ExplainSyntax, if set, is called after a syntax error, to report the causes that are particular to this kind of file.
 	ExplainSyntax func(text, message string)
 }

@@ -48,7 +48,7 @@ func readLimited(path string) ([]byte, error) {
 // Parse is [Read] for text that has been read.
 func Parse(path string, text []byte, folderPackage string, problems *diag.List) *model.File {
 	r := &reader{declared: map[string]*model.Type{}}
-	r.Reader = yamldoc.Reader{Path: path, Problems: problems, Kind: "spec", IfEmpty: "begin it with version: 1", ExplainSyntax: r.explainGoSpellings}
+	r.Reader = yamldoc.Reader{Path: path, Problems: problems, Kind: "spec", IfEmpty: "begin it with version: 1", MergeKeys: true, ExplainSyntax: r.explainGoSpellings}
 	root := r.Parse(text)
 	if root == nil {
 		return nil
