@@ -16,6 +16,8 @@ import (
 
 // Progress is how far an unfinished steps call, or an outbox's entry, has come.
 type Progress struct {
+	ID string // ID tells apart two entries that were queued with the same key.
+
 	Request   []byte // Request is the call's arguments, as on the wire.
 	Steps     []Step // Steps are in the order in which they started. An entry has none.
 	Attempts  int    // Attempts counts the runs since the call was stored or resumed.
@@ -26,8 +28,6 @@ type Progress struct {
 
 	Due      time.Time // Due is when a worker next takes the call. It is zero for a stuck one.
 	Deadline time.Time // Deadline is when the call becomes stuck, if it has not finished.
-
-	stored journal.Call // It has only what finds the call again.
 }
 
 // A Step is what a steps call has recorded under a name.
@@ -86,7 +86,7 @@ func unfinished(ctx context.Context, store idem.Store, filter journal.Filter) it
 func describeUnfinished(stored journal.Call, steps []journal.Step) Call {
 	progress := &Progress{
 		Request: slices.Clone(stored.Request), Attempts: stored.Attempts, LastError: stored.LastError, Answer: answerIn(stored.Answer),
-		Due: stored.Due, Deadline: stored.Deadline, stored: journal.Call{ID: stored.ID, Outbox: stored.Outbox, Record: stored.Record},
+		Due: stored.Due, Deadline: stored.Deadline, ID: stored.ID,
 	}
 	call := Call{ID: stored.Record, Status: InProgress, Created: stored.Created, Outbox: stored.Outbox, Progress: progress}
 	if stored.Stuck() {
@@ -120,7 +120,8 @@ func (c Call) intervene(ctx context.Context, store idem.Store, decide func(journ
 	if err != nil {
 		return fmt.Errorf("idemops: %w", err)
 	}
-	err = j.Intervene(ctx, c.Progress.stored, func(stored journal.Call, steps []journal.Step) (journal.Change, error) {
+	target := journal.Call{ID: c.Progress.ID, Outbox: c.Outbox, Record: c.ID}
+	err = j.Intervene(ctx, target, func(stored journal.Call, steps []journal.Step) (journal.Change, error) {
 		if describeUnfinished(stored, steps).Version != c.Version {
 			return journal.Change{}, ErrChanged
 		}

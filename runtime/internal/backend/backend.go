@@ -52,6 +52,10 @@ type SQL interface {
 	// Read runs queries outside any transaction.
 	Read(ctx context.Context, priority Priority, read func(context.Context, Querier) error) error
 
+	// ReadWholeTable is Read for an operator's query that may take longer than the store's
+	// timeout. It waits its turn like a transaction, and ends only with ctx.
+	ReadWholeTable(ctx context.Context, read func(context.Context, Querier) error) error
+
 	// Write commits statements together, in one round trip where the driver can.
 	Write(ctx context.Context, priority Priority, statements ...Statement) error
 

@@ -32,21 +32,27 @@ func (d *database) List(ctx context.Context, filter Filter, limit int) (calls []
 		query += ` AND ` + d.sql.isStuck
 	}
 	query += fmt.Sprintf(` ORDER BY id LIMIT %d`, limit)
-	err = d.read(ctx, func(ctx context.Context, db backend.Querier) error {
+	err = d.readForOperator(ctx, func(ctx context.Context, db backend.Querier) error {
 		calls, err = readCalls(ctx, db, query, args...)
 		return err
 	})
-	if err != nil && strings.Contains(err.Error(), mysqlTableDenied) {
-		return nil, fmt.Errorf("%w, or grant access to them: %w", ErrNoTables, err)
-	}
 	return calls, err
+}
+
+// readForOperator goes ahead of new calls, so that an operator can look at a store that is overloaded.
+func (d *database) readForOperator(ctx context.Context, read func(context.Context, backend.Querier) error) error {
+	err := d.db.Read(ctx, backend.Begun, read)
+	if err != nil && (d.sql.NoTable(err) || strings.Contains(err.Error(), mysqlTableDenied)) {
+		return ErrNoTables
+	}
+	return err
 }
 
 // mysqlTableDenied is what MySQL says of a missing table to a role whose grants name single tables.
 const mysqlTableDenied = "Error 1142"
 
 func (d *database) Steps(ctx context.Context, id string) (steps []Step, err error) {
-	err = d.read(ctx, func(ctx context.Context, db backend.Querier) error {
+	err = d.readForOperator(ctx, func(ctx context.Context, db backend.Querier) error {
 		steps, err = d.readSteps(ctx, db, id)
 		return err
 	})

@@ -70,6 +70,14 @@ func (d database) Read(ctx context.Context, priority backend.Priority, read func
 	return d.admitted(ctx, d.queue.Readers, priority, func(ctx context.Context) error { return read(ctx, d.table.engine) })
 }
 
+func (d database) ReadWholeTable(ctx context.Context, read func(context.Context, Querier) error) error {
+	if err := d.queue.Readers.Enter(ctx, admission.Transaction); err != nil {
+		return err
+	}
+	defer d.queue.Readers.Leave(admission.Transaction)
+	return d.table.sql.Retry(ctx, func(ctx context.Context) error { return read(ctx, d.table.engine) })
+}
+
 func (d database) Write(ctx context.Context, priority backend.Priority, statements ...backend.Statement) error {
 	return d.admitted(ctx, d.queue.Writers, priority, func(ctx context.Context) error {
 		if len(statements) == 1 { // It commits by itself.

@@ -2,35 +2,27 @@ package records
 
 import (
 	"context"
+	"fmt"
 	"iter"
 
 	"github.com/idemgen/idemgen/runtime/idem"
 )
 
-const pageSize = 500
+const (
+	windowSize = 20_000 // One statement looks at about this many records.
+	pageSize   = 500    // One statement returns at most this many IDs.
+)
 
-type listing struct {
-	id         idem.RecordID
-	unanswered bool
-}
-
-// Scan implements [idem.Store]. It walks the primary key a page of IDs at a
-// time and reads each match by itself. So no statement runs long however few
+// Scan implements [idem.Store]. The database filters one window of the primary key at a
+// time, and each match is then read by itself. So no statement runs long however few
 // records match, one reply is in memory, and the caller runs with no connection held.
 func (t *Table) Scan(ctx context.Context, filter idem.Filter) iter.Seq2[idem.Record, error] {
 	return func(yield func(idem.Record, error) bool) {
-		for entry, err := range t.listFrom(ctx, filter.Key) {
-			if err != nil {
-				yield(idem.Record{}, err)
-				return
+		for id, err := range t.matches(ctx, filter) {
+			var record idem.Record
+			if err == nil {
+				record, err = t.Get(ctx, id)
 			}
-			if filter.Key != "" && entry.id.Key != filter.Key {
-				return
-			}
-			if filter.Scope != nil && entry.id.Scope != *filter.Scope || filter.Unanswered && !entry.unanswered {
-				continue
-			}
-			record, err := t.Get(ctx, entry.id)
 			gone := record.State == idem.StateAbsent || record.State == idem.StateHeld
 			if err == nil && (gone || filter.Unanswered && record.State == idem.StateAnswered) {
 				continue
@@ -42,39 +34,79 @@ func (t *Table) Scan(ctx context.Context, filter idem.Filter) iter.Seq2[idem.Rec
 	}
 }
 
-// listFrom yields all IDs in order, from the first with the given key or a later one.
-func (t *Table) listFrom(ctx context.Context, key string) iter.Seq2[listing, error] {
-	return func(yield func(listing, error) bool) {
-		for after := (idem.RecordID{Key: key}); ; {
-			page, err := t.page(ctx, after)
-			if err != nil {
-				yield(listing{}, err)
-				return
+// A window is the records whose ID is above after, and whose key is at most lastKey, if that is set.
+type window struct {
+	after   idem.RecordID
+	lastKey string
+}
+
+// matches yields the IDs of the records that match, in order.
+func (t *Table) matches(ctx context.Context, filter idem.Filter) iter.Seq2[idem.RecordID, error] {
+	return func(yield func(idem.RecordID, error) bool) {
+		w, more, err := window{idem.RecordID{Key: filter.Key}, filter.Key}, true, error(nil)
+		if filter.Key == "" {
+			w, err = t.windowFrom(ctx, "")
+		}
+		for more && err == nil {
+			var page []idem.RecordID
+			if page, err = t.page(ctx, w, filter); err != nil {
+				break
 			}
-			for _, entry := range page {
-				if !yield(entry, nil) {
+			for _, w.after = range page {
+				if !yield(w.after, nil) {
 					return
 				}
-				after = entry.id
 			}
-			if len(page) < pageSize {
-				return
+			if len(page) == pageSize {
+				continue
 			}
+			if more = filter.Key == "" && w.lastKey != ""; more {
+				w, err = t.windowFrom(ctx, w.lastKey+"\x00") // No key lies between these two.
+			}
+		}
+		if err != nil {
+			yield(idem.RecordID{}, err)
 		}
 	}
 }
 
-func (t *Table) page(ctx context.Context, after idem.RecordID) (page []listing, err error) {
+// windowFrom returns the window that starts with a key. Every ID with that key is
+// above the one that has nothing else, since a service's name is never empty.
+func (t *Table) windowFrom(ctx context.Context, firstKey string) (window, error) {
+	query := fmt.Sprintf(`SELECT call_key FROM idem_records WHERE call_key >= $1 ORDER BY call_key LIMIT 1 OFFSET %d`, windowSize)
+	var lastKey []byte
+	err := t.attempt(ctx, func(ctx context.Context) error {
+		return t.engine.Query(ctx, Into(&lastKey), t.sql.Rename(t.sql.Fresh+query), []byte(firstKey))
+	})
+	return window{idem.RecordID{Key: firstKey}, string(lastKey)}, err
+}
+
+func (t *Table) page(ctx context.Context, w window, filter idem.Filter) (page []idem.RecordID, err error) {
+	// The first condition is repeated, because MySQL finds no index range in a row comparison.
+	query, args := `SELECT call_key, scope, service, method FROM idem_records
+		WHERE call_key >= $1 AND (call_key, scope, service, method) > ($1, $2, $3, $4)`, IDArgs(w.after)
+	require := func(comparison, value string) {
+		args = append(args, []byte(value))
+		query += fmt.Sprintf(` AND %s $%d`, comparison, len(args))
+	}
+	if w.lastKey != "" {
+		require("call_key <=", w.lastKey)
+	}
+	if filter.Scope != nil {
+		require("scope =", *filter.Scope)
+	}
+	if filter.Unanswered {
+		query += ` AND reply IS NULL`
+	}
+	query = t.sql.Rename(t.sql.Fresh + query + fmt.Sprintf(` ORDER BY call_key, scope, service, method LIMIT %d`, pageSize))
 	err = t.attempt(ctx, func(ctx context.Context) error {
 		page = nil
 		return t.engine.Query(ctx, func(row Row) error {
 			var key, scope, service, method []byte
-			var unanswered bool
-			err := row.Scan(&key, &scope, &service, &method, &unanswered)
-			id := idem.RecordID{Key: string(key), Scope: string(scope), Service: string(service), Method: string(method)}
-			page = append(page, listing{id, unanswered})
+			err := row.Scan(&key, &scope, &service, &method)
+			page = append(page, idem.RecordID{Key: string(key), Scope: string(scope), Service: string(service), Method: string(method)})
 			return err
-		}, t.sql.list, IDArgs(after)...)
+		}, query, args...)
 	})
 	return page, err
 }

@@ -37,8 +37,8 @@ type SQL struct {
 	// [ClaimArgs], and ends in a condition to which an engine adds its own.
 	InsertInWindow string
 
-	updateIf    [idem.StateAnswered + 1]string
-	list, purge string
+	updateIf [idem.StateAnswered + 1]string
+	purge    string
 }
 
 // NewSQL returns the statements for a table, named as [Config] allows.
@@ -48,7 +48,7 @@ func NewSQL(d Dialect, table string) *SQL {
 		s.Schema, s.Table = schema, name
 	}
 	s.Read, s.InsertInWindow = s.Rename(d.read()), s.Rename(d.insertInWindow())
-	s.list, s.purge = s.Rename(d.list()), s.Rename(d.Purge)
+	s.purge = s.Rename(d.Purge)
 	for state := range s.updateIf {
 		s.updateIf[state] = s.Rename(d.update(idem.State(state)))
 	}
@@ -116,13 +116,6 @@ func (d *Dialect) condition(ifState idem.State) string {
 		return `reply IS NULL AND lease_ends <= ` + d.Now
 	}
 	return `1 = 0`
-}
-
-// list repeats its first condition, because MySQL finds no index range in a row comparison.
-func (d *Dialect) list() string {
-	return d.Fresh + fmt.Sprintf(`SELECT call_key, scope, service, method, reply IS NULL FROM idem_records
-		WHERE call_key >= $1 AND (call_key, scope, service, method) > ($1, $2, $3, $4)
-		ORDER BY call_key, scope, service, method LIMIT %d`, pageSize)
 }
 
 func (d *Dialect) fromNow(parameter string) string { return fmt.Sprintf(d.FromNow, parameter) }

@@ -1,0 +1,140 @@
+package idemadmin
+
+// This file finds calls in the stores, and the methods that they belong to.
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/idemops"
+	"github.com/idemgen/idemgen/runtime/internal/catalog"
+	"github.com/idemgen/idemgen/runtime/internal/waiting"
+)
+
+// A store comes with the methods that this program keeps in it.
+type store struct {
+	idem.Store
+	number  int // It is the store's place among the handler's stores.
+	methods []catalog.Method
+}
+
+// stores returns each store once, however many services share it.
+func (c *config) stores() (stores []*store) {
+	for _, ask := range c.sources {
+		source := ask()
+		own, ok := source.Store.(idem.Store)
+		if !ok {
+			continue
+		}
+		at := slices.IndexFunc(stores, func(s *store) bool { return reflect.ValueOf(own).Comparable() && s.Store == own })
+		if at < 0 {
+			at, stores = len(stores), append(stores, &store{Store: own, number: len(stores)})
+		}
+		stores[at].methods = append(stores[at].methods, source.Methods...)
+	}
+	return stores
+}
+
+// A call comes with what is needed to show and change it.
+type call struct {
+	idemops.Call
+	store  *store
+	method *catalog.Method // It is nil if the method is another program's, or has been removed.
+}
+
+func (c call) listed() waiting.Call {
+	listed := waiting.Call{ID: c.ID, Status: string(c.Status), Created: c.Created, Outbox: c.Outbox}
+	if c.Progress != nil {
+		listed.LastError = c.Progress.LastError
+	}
+	if c.Progress != nil && c.Outbox != "" {
+		listed.EntryID = c.Progress.ID
+	}
+	return listed
+}
+
+// refOf names a call among all that have its key. A link needs no more, and so holds no scope.
+func (s *store) refOf(c waiting.Call) string { return fmt.Sprintf("%d%s", s.number, c.Ref()) }
+
+// search returns the calls with a key, oldest first. A key that was pasted with white
+// space or quotes around it is found too, unless some call has exactly that text.
+func (h *handler) search(ctx context.Context, key string) ([]call, error) {
+	var calls []call
+	for _, s := range h.stores() {
+		found, err := idemops.Inspect(ctx, s.Store, key)
+		if err != nil {
+			return nil, err
+		}
+		for _, c := range found {
+			calls = append(calls, call{c, s, s.methodOf(c)})
+		}
+	}
+	if bare := strings.Trim(strings.TrimSpace(key), `"`); len(calls) == 0 && bare != key && bare != "" {
+		return h.search(ctx, bare)
+	}
+	slices.SortStableFunc(calls, func(a, b call) int { return a.Created.Compare(b.Created) })
+	return calls, nil
+}
+
+func (s *store) methodOf(c idemops.Call) *catalog.Method {
+	for i, m := range s.methods {
+		if m.Outbox == c.Outbox && m.Service == c.ID.Service && m.Name == c.ID.Method {
+			return &s.methods[i]
+		}
+	}
+	return nil
+}
+
+// named returns the one call that the request's URL names.
+func (x *exchange) named() (call, error) {
+	query := x.r.URL.Query()
+	if query.Get("key") == "" {
+		return call{}, refuse(http.StatusBadRequest, "the URL names no call")
+	}
+	calls, err := x.search(x.r.Context(), query.Get("key"))
+	if err != nil {
+		return call{}, err
+	}
+	for _, c := range calls {
+		if c.store.refOf(c.listed()) == query.Get("ref") {
+			return c, nil
+		}
+	}
+	return call{}, refuse(http.StatusNotFound, "the call is no longer stored: an outbox's entry is removed when it has finished, and a record when it expires")
+}
+
+const callsPerPage = 50
+
+// waitingCalls returns one page of the calls that need a person, from all stores.
+func (h *handler) waitingCalls(ctx context.Context, status, after string) (listView, error) {
+	select {
+	case h.surveying <- struct{}{}:
+		defer func() { <-h.surveying }()
+	case <-ctx.Done():
+		return listView{}, ctx.Err()
+	}
+	list := listView{Status: status, Counts: map[string]int64{}, Calls: []summaryView{}}
+	for _, s := range h.stores() {
+		// One call more than fits tells whether there is a next page.
+		page, err := waiting.Survey(ctx, s.Store, waiting.Query{Status: status, After: after, Limit: callsPerPage + 1})
+		if err != nil {
+			return list, err
+		}
+		for _, status := range waiting.Statuses() {
+			list.Counts[status] += page.Counts[status]
+		}
+		for _, c := range page.Calls {
+			list.Calls = append(list.Calls, s.summarize(c))
+		}
+	}
+	slices.SortFunc(list.Calls, func(a, b summaryView) int { return strings.Compare(a.position, b.position) })
+	if len(list.Calls) > callsPerPage {
+		list.Calls, list.Next = list.Calls[:callsPerPage], list.Calls[callsPerPage-1].position
+	}
+	return list, nil
+}

@@ -1,0 +1,147 @@
+// Package idemadmin is the page of whoever is on call. It lists the calls that need a
+// person, explains each, and lets an operator settle, correct, reopen, resume or erase it.
+// The command "idemgen ops" is a client of the same handler.
+//
+// The service mounts the handler, so it knows each method's types, and refuses an answer
+// that callers could not read. It shows the keys, requests and answers of every scope
+// in the store: serve it on a port of its own, which the public can't reach.
+//
+// Every change is confirmed first, is refused if the call has changed since it was shown,
+// and is logged with the operator's name. Pages load nothing and run no script.
+package idemadmin
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+
+	"github.com/idemgen/idemgen/runtime/durable"
+	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/internal/catalog"
+)
+
+// An Option configures [NewHandler].
+type Option func(*config)
+
+type config struct {
+	sources  []func() catalog.Source // They are asked anew each time, since a worker may gain outboxes.
+	logger   *slog.Logger
+	readOnly bool
+	errs     []error
+}
+
+// WithWorker adds the methods of a worker's outboxes, so that their entries can be settled.
+func WithWorker(worker *durable.Worker) Option {
+	return func(c *config) {
+		if worker == nil {
+			c.errs = append(c.errs, errors.New("the worker is nil"))
+			return
+		}
+		c.sources = append(c.sources, func() catalog.Source { return catalog.OfWorker(worker) })
+	}
+}
+
+// WithMiddleware adds the requests of a middleware, exactly as idemhttp.NewMiddleware returned it.
+func WithMiddleware(protect func(http.Handler) http.Handler) Option {
+	return func(c *config) {
+		var service idem.Service
+		if protect != nil {
+			service, _ = protect(http.NotFoundHandler()).(idem.Service)
+		}
+		c.addService(service, "the middleware is not one that idemhttp.NewMiddleware returned")
+	}
+}
+
+func (c *config) addService(service idem.Service, ifMissing string) {
+	if service == nil || service.IdemServer() == nil {
+		c.errs = append(c.errs, errors.New(ifMissing))
+		return
+	}
+	source := catalog.OfServer(service.IdemServer())
+	c.sources = append(c.sources, func() catalog.Source { return source })
+}
+
+// WithLogger sets where changes and refused visitors are logged. The default is the
+// first logger that a service or the worker was given, or else [slog.Default].
+func WithLogger(logger *slog.Logger) Option { return func(c *config) { c.logger = logger } }
+
+// ReadOnly makes the handler refuse every change.
+func ReadOnly() Option { return func(c *config) { c.readOnly = true } }
+
+// NewHandler returns the page for the stores of the given services. It ignores the
+// request's path, so it works behind any prefix, stripped or not.
+//
+// authorize is called first for every request. It returns the name of the operator, for
+// the log, or an error that refuses the request. [RequireToken] makes a simple one.
+func NewHandler(authorize func(*http.Request) (operator string, err error), services []idem.Service, opts ...Option) (http.Handler, error) {
+	h := &handler{authorize: authorize, surveying: make(chan struct{}, 1)}
+	if authorize == nil {
+		h.errs = append(h.errs, errors.New("authorize is nil; the page shows and changes every caller's records, so it must know who asks"))
+	}
+	for i, service := range services {
+		h.addService(service, fmt.Sprintf("service %d is nil", i+1))
+	}
+	for _, opt := range opts {
+		opt(&h.config)
+	}
+	if len(h.errs) == 0 && len(h.stores()) == 0 {
+		h.errs = append(h.errs, errors.New("there is nothing to show; give a service with a deduplicated method, a worker or a middleware"))
+	}
+	if err := errors.Join(h.errs...); err != nil {
+		return nil, fmt.Errorf("idemadmin: %w", err)
+	}
+	for _, source := range h.sources {
+		h.logger = cmp.Or(h.logger, source().Logger)
+	}
+	return h, nil
+}
+
+type handler struct {
+	config
+	authorize   func(*http.Request) (string, error)
+	crossOrigin http.CrossOriginProtection
+
+	// surveying lets one request at a time read whole stores, so that reloads can't take the calls' connections.
+	surveying chan struct{}
+}
+
+func (h *handler) log() *slog.Logger { return cmp.Or(h.logger, slog.Default()) }
+
+// maxFormBytes leaves room for a reply of the default limit, 4 MiB, with every byte escaped.
+const maxFormBytes = 16 << 20
+
+func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	protectPage(w.Header())
+	operator, err := h.authorize(r)
+	if err == nil && operator == "" {
+		err = errors.New("authorize named no operator")
+	}
+	if err != nil {
+		h.turnAway(w, r, err)
+		return
+	}
+	x := &exchange{handler: h, w: w, r: r, operator: operator}
+	switch r.Method {
+	case http.MethodGet, http.MethodHead:
+		err = x.show()
+	case http.MethodPost:
+		r.Body = http.MaxBytesReader(w, r.Body, maxFormBytes)
+		err = x.act()
+	default:
+		w.Header().Set("Allow", "GET, HEAD, POST")
+		err = refuse(http.StatusMethodNotAllowed, "the page takes only GET and POST")
+	}
+	if err != nil {
+		x.fail(err)
+	}
+}
+
+// An exchange is one request of an operator.
+type exchange struct {
+	*handler
+	w        http.ResponseWriter
+	r        *http.Request
+	operator string
+}
