@@ -47,3 +47,5 @@ func (h *typedHandler[Req, Res]) results() catalog.Results {
 	}
 	return results
 }
+
+func (h adaptedHandler) results() catalog.Results { return catalog.Results{Codec: h.codec} }

@@ -13,14 +13,17 @@ import (
 func init() { seam.Declare, seam.Serve, seam.Redirect = declareAdapted, serveAdapted, redirect }
 
 // An adaptedHandler is a method whose implementation comes with each call.
-type adaptedHandler struct{ declaration *declaration }
+type adaptedHandler struct {
+	declaration *declaration
+	codec       seam.Codec
+}
 
 func declareAdapted(service, name string, dedupe Dedupe, codec seam.Codec) Handler {
 	d := &declaration{service: service, name: name, dedupe: dedupe.withDefaults(), codec: codec.Name(), adapted: true}
 	if translator, ok := codec.(reply.RefusalTranslator); ok {
 		d.translateRefusal = translator.TranslateRefusal
 	}
-	return adaptedHandler{d}
+	return adaptedHandler{d, codec}
 }
 
 func (h adaptedHandler) declared() *declaration { return h.declaration }

@@ -82,12 +82,15 @@ func (h *handler) search(ctx context.Context, key string) ([]call, error) {
 }
 
 func (s *store) methodOf(c idemops.Call) *catalog.Method {
-	for i, m := range s.methods {
+	var found *catalog.Method
+	for _, m := range s.methods {
 		if m.Outbox == c.Outbox && m.Service == c.ID.Service && m.Name == c.ID.Method {
-			return &s.methods[i]
+			// Middlewares of both modes share one name. A call that one can't rerun must not be reopened.
+			m.MayRerun = m.MayRerun && (found == nil || found.MayRerun)
+			found = &m
 		}
 	}
-	return nil
+	return found
 }
 
 // named returns the one call that the request's URL names.

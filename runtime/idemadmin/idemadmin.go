@@ -19,7 +19,9 @@ import (
 
 	"github.com/idemgen/idemgen/runtime/durable"
 	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/idemhttp"
 	"github.com/idemgen/idemgen/runtime/internal/catalog"
+	"github.com/idemgen/idemgen/runtime/internal/httpreply"
 )
 
 // An Option configures [NewHandler].
@@ -43,23 +45,25 @@ func WithWorker(worker *durable.Worker) Option {
 	}
 }
 
-// WithMiddleware adds the requests of a middleware, exactly as idemhttp.NewMiddleware returned it.
+// WithMiddleware adds the requests of a middleware, exactly as [idemhttp.NewMiddleware] returned it.
+// An operator settles one with a response: its status, headers and body.
 func WithMiddleware(protect func(http.Handler) http.Handler) Option {
 	return func(c *config) {
-		var service idem.Service
-		if protect != nil {
-			service, _ = protect(http.NotFoundHandler()).(idem.Service)
+		if protect == nil || idemhttp.ServerOf(protect) == nil {
+			c.errs = append(c.errs, errors.New("the middleware is not one that idemhttp.NewMiddleware returned"))
+			return
 		}
-		c.addService(service, "the middleware is not one that idemhttp.NewMiddleware returned")
+		c.addServer(idemhttp.ServerOf(protect))
 	}
 }
 
-func (c *config) addService(service idem.Service, ifMissing string) {
-	if service == nil || service.IdemServer() == nil {
-		c.errs = append(c.errs, errors.New(ifMissing))
-		return
+func (c *config) addServer(server *idem.Server) {
+	source := catalog.OfServer(server)
+	for i, method := range source.Methods {
+		if method.CodecName == httpreply.Codec {
+			source.Methods[i].Codec = responseText{}
+		}
 	}
-	source := catalog.OfServer(service.IdemServer())
 	c.sources = append(c.sources, func() catalog.Source { return source })
 }
 
@@ -81,7 +85,10 @@ func NewHandler(authorize func(*http.Request) (operator string, err error), serv
 		h.errs = append(h.errs, errors.New("authorize is nil; the page shows and changes every caller's records, so it must know who asks"))
 	}
 	for i, service := range services {
-		h.addService(service, fmt.Sprintf("service %d is nil", i+1))
+		if service == nil || service.IdemServer() == nil {
+			return nil, fmt.Errorf("idemadmin: service %d is nil", i+1)
+		}
+		h.addServer(service.IdemServer())
 	}
 	for _, opt := range opts {
 		opt(&h.config)

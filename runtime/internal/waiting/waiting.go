@@ -106,7 +106,7 @@ func Survey(ctx context.Context, store idem.Store, query Query) (page Page, err 
 	return page, nil
 }
 
-// scanRecords serves any store. A lapsed claim whose handler never started has had no effect, so it needs nobody.
+// scanRecords serves any store. A lapsed record needs nobody if its handler never started, or only refused the request.
 func scanRecords(ctx context.Context, store idem.Store, query Query) (Page, error) {
 	page := newPage(query)
 	for record, err := range store.Scan(ctx, idem.Filter{}) {
@@ -117,7 +117,7 @@ func scanRecords(ctx context.Context, store idem.Store, query Query) (Page, erro
 		switch {
 		case record.State == idem.StateIndeterminate:
 			call.Status = indeterminate
-		case record.State == idem.StateLapsed && record.Token != reply.UnstartedToken:
+		case record.State == idem.StateLapsed && record.Token != reply.UnstartedToken && !reply.IsRefusedToken(record.Token):
 			call.Status = lapsed
 		case len(record.Reply) > 1 && reply.Kind(record.Reply[1]) == reply.FailureInDoubt:
 			call.Status = inDoubt
@@ -136,8 +136,8 @@ func queryRecords(ctx context.Context, db backend.SQL, query Query) (page Page, 
 	statement := d.Rename(fmt.Sprintf(`SELECT call_key, scope, service, method, %s,
 			CASE WHEN reply IS NOT NULL THEN '%s' WHEN lease_ends IS NULL THEN '%s' ELSE '%s' END
 		FROM idem_records
-		WHERE substr(reply, 2, 1) = $1 OR reply IS NULL AND (lease_ends IS NULL OR lease_ends <= %s AND token <> %d)`,
-		fmt.Sprintf(d.Micros, "created"), inDoubt, indeterminate, lapsed, d.Now, int64(reply.UnstartedToken)))
+		WHERE substr(reply, 2, 1) = $1 OR reply IS NULL AND (lease_ends IS NULL OR lease_ends <= %s AND token <> %d AND (token & %d) <> %d)`,
+		fmt.Sprintf(d.Micros, "created"), inDoubt, indeterminate, lapsed, d.Now, int64(reply.UnstartedToken), reply.MarkMask, reply.RefusedMark))
 	err = db.ReadWholeTable(ctx, func(ctx context.Context, db backend.Querier) error {
 		page = newPage(query)
 		return db.Query(ctx, func(row backend.Row) error {
