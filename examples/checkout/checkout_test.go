@@ -11,18 +11,18 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/idemgen/idemgen/examples/checkout"
 	"github.com/idemgen/idemgen/examples/checkout/mailer"
 	"github.com/idemgen/idemgen/examples/checkout/provider"
 	"github.com/idemgen/idemgen/runtime/durable"
 	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/idemtest"
 	"github.com/idemgen/idemgen/runtime/store/sqlitestore"
 	"github.com/idemgen/idemgen/runtime/store/sqlstore"
 )
 
-const teapots = 100
+const teapots = 1000
 
 var twoTeapots = checkout.OrderRequest{Item: "teapot", Quantity: 2, Card: "visa", Email: "ada@example.com"}
 
@@ -84,10 +84,11 @@ func must[T any](value T, err error) T {
 
 func (w *world) key(key string) context.Context { return idem.ContextWithKey(w.t.Context(), key) }
 
-// finish runs the worker until something that was put off has run.
+// finish has the worker do all that is left, without waiting for any backoff.
 func (w *world) finish() {
-	for must(w.worker.RunDue(w.t.Context())) == 0 {
-		time.Sleep(10 * time.Millisecond)
+	w.t.Helper()
+	if err := idemtest.Drain(w.t.Context(), w.store, w.worker); err != nil {
+		w.t.Fatal(err)
 	}
 }
 
@@ -115,7 +116,7 @@ var (
 
 func (w *world) expectMails(want ...mailer.Mail) {
 	w.t.Helper()
-	must(w.worker.RunDue(w.t.Context()))
+	w.finish()
 	if got := must(w.inbox.Delivered(w.t.Context())); !slices.Equal(got, want) {
 		w.t.Errorf("the mailer has %+v; want %+v", got, want)
 	}

@@ -19,8 +19,8 @@ import (
 	"github.com/idemgen/idemgen/examples/checkout/provider"
 	"github.com/idemgen/idemgen/runtime/idem"
 	"github.com/idemgen/idemgen/runtime/idemhttp"
+	"github.com/idemgen/idemgen/runtime/idemops"
 	"github.com/idemgen/idemgen/runtime/store/sqlitestore"
-	"github.com/idemgen/idemgen/runtime/store/sqlstore"
 )
 
 // patience is far more than a run needs, so that a busy machine can't fail the demo.
@@ -155,13 +155,18 @@ func sendAll(ctx context.Context, shop *supervisor) int {
 }
 
 // awaitWorker returns when the shop has no unfinished call and nothing in its outbox.
-func awaitWorker(ctx context.Context, store *sqlstore.Store) error {
+func awaitWorker(ctx context.Context, store idem.Store) error {
 	// If patience runs out, the audit shows what was left.
 	for start := time.Now(); time.Since(start) < patience; time.Sleep(100 * time.Millisecond) {
-		var pending int
-		err := store.DB(ctx).QueryRowContext(ctx, `SELECT count(*) FROM idem_records_pending`).Scan(&pending)
-		if err != nil || pending == 0 {
-			return err
+		idle := true
+		for _, err := range idemops.Unfinished(ctx, store) {
+			if err != nil {
+				return err
+			}
+			idle = false
+		}
+		if idle {
+			break
 		}
 	}
 	return nil

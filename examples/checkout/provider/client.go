@@ -20,8 +20,8 @@ var ErrDeclined = errors.New("the card was declined")
 // A Client calls the provider. The provider acts once on each key, and gives a repeated
 // request the same answer. After any error but [ErrDeclined], it may or may not have acted.
 type Client struct {
-	url  string
-	http *http.Client
+	URL  string
+	HTTP *http.Client
 }
 
 // NewClient returns a client for the provider at baseURL.
@@ -45,13 +45,13 @@ func (c *Client) Refund(ctx context.Context, key, charge string) (string, error)
 }
 
 func (c *Client) post(ctx context.Context, path, key string, form url.Values) (id string, status int, _ error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url+path, strings.NewReader(form.Encode()))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.URL+path, strings.NewReader(form.Encode()))
 	if err != nil {
 		return "", 0, err
 	}
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	request.Header.Set("Idempotency-Key", key)
-	response, err := c.http.Do(request)
+	response, err := c.HTTP.Do(request)
 	if err != nil {
 		return "", 0, err
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"net"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
@@ -14,7 +15,7 @@ import (
 	"github.com/idemgen/idemgen/examples/checkout/provider"
 )
 
-// The mailer is missing here, so the receipt stays in the outbox, and the server must stop all the same.
+// The mailer is down here, so the receipt stays in the outbox, and the server must stop all the same.
 func TestTheCurlLinesOfTheComment(t *testing.T) {
 	if _, err := exec.LookPath("curl"); err != nil {
 		t.Skip("curl is not installed")
@@ -29,7 +30,10 @@ func TestTheCurlLinesOfTheComment(t *testing.T) {
 		t.Fatalf("the comment has the commands %q", commands)
 	}
 
-	partners := httptest.NewServer(new(provider.Fake))
+	routes := http.NewServeMux()
+	routes.Handle("/", new(provider.Fake))
+	routes.HandleFunc("/Mailer/", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) })
+	partners := httptest.NewServer(routes)
 	defer partners.Close()
 	listener := listen(t)
 	ctx, stop := context.WithCancel(t.Context())
