@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/idemgen/idemgen/internal/testdb"
@@ -14,10 +15,18 @@ import (
 const releasedCommit = "149cf2d75f9f409b2c2d330cd6147149052699ac"
 
 // A version is a server program.
-type version struct{ name, program string }
+type version struct {
+	name, program string
+	flags         []string
+}
+
+func (v version) with(flags ...string) version {
+	v.flags = slices.Concat(v.flags, flags)
+	return v
+}
 
 func buildToday(t *testing.T) version {
-	v := version{"today", filepath.Join(t.TempDir(), "server")}
+	v := version{name: "today", program: filepath.Join(t.TempDir(), "server")}
 	run(t, "go", "build", "-ldflags=-w", "-o", v.program, "./testdata/server")
 	return v
 }
@@ -39,8 +48,8 @@ func buildReleased(t *testing.T) version {
 	overlayPath := filepath.Join(scratch, "overlay.json")
 	testfile.Write(t, overlayPath, string(overlay))
 
-	v := version{"released", filepath.Join(scratch, "server")}
-	run(t, "go", "build", "-C", tree, "-overlay", overlayPath, "-buildvcs=false", "-ldflags=-w", "-o", v.program, "./"+here+"/testdata/server")
+	v := version{name: "released", program: filepath.Join(scratch, "server")}
+	run(t, "go", "build", "-C", tree, "-overlay", overlayPath, "-tags=released", "-buildvcs=false", "-ldflags=-w", "-o", v.program, "./"+here+"/testdata/server")
 	return v
 }
 

@@ -60,6 +60,7 @@ func newFleet(t *testing.T, store string, database testdb.Database, first, secon
 type server struct {
 	version
 	cmd       *exec.Cmd
+	url       string
 	transport idem.Transport
 }
 
@@ -67,6 +68,7 @@ func (f *fleet) start(t *testing.T, v version, lease time.Duration) *server {
 	t.Helper()
 	s := &server{version: v, cmd: exec.Command(v.program,
 		"-store", f.store, "-dsn", f.database.DSN, "-prefix", f.database.Name, "-provider", f.providerURL, "-lease", lease.String())}
+	s.cmd.Args = append(s.cmd.Args, v.flags...)
 	var log strings.Builder
 	s.cmd.Stderr = &log
 	_, err := s.cmd.StdinPipe() // closes if this process dies
@@ -83,7 +85,8 @@ func (f *fleet) start(t *testing.T, v version, lease time.Duration) *server {
 	if err != nil {
 		t.Fatalf("the server of version %q did not start", v.name)
 	}
-	s.transport = idemhttp.NewTransport(strings.TrimSpace(url))
+	s.url = strings.TrimSpace(url)
+	s.transport = idemhttp.NewTransport(s.url)
 	return s
 }
 

@@ -35,14 +35,17 @@ func TestMixedFleet(t *testing.T) {
 		for name, versions := range map[string][2]version{"upgrade": {released, today}, "rollback": {today, released}} {
 			t.Run(store+"/"+name, func(t *testing.T) {
 				t.Parallel()
-				database := testdb.Database{Driver: "sqlite", DSN: filepath.Join(t.TempDir(), "fleet.db")}
-				if engine != nil {
-					database = testdb.New(t, engine)
-				}
-				testFleet(t, newFleet(t, store, database, versions[0], versions[1]))
+				testFleet(t, newFleet(t, store, newDatabase(t, engine), versions[0], versions[1]))
 			})
 		}
 	}
+}
+
+func newDatabase(t *testing.T, engine *testdb.Engine) testdb.Database {
+	if engine == nil {
+		return testdb.Database{Driver: "sqlite", DSN: filepath.Join(t.TempDir(), "fleet.db")}
+	}
+	return testdb.New(t, engine)
 }
 
 func testFleet(t *testing.T, f *fleet) {

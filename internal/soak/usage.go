@@ -51,9 +51,6 @@ func (r reading) exceeds(first reading) bool {
 func (c *cluster) readAtRest(ctx context.Context, first *reading) (r reading, err error) {
 	for range 60 {
 		c.http.CloseIdleConnections()
-		if c.proxy != nil {
-			c.proxy.Cut() // it runs in this process, and is no part of the clients
-		}
 		pause(ctx, 500*time.Millisecond)
 		if r, err = c.read(ctx); err != nil || first == nil || !r.exceeds(*first) {
 			return r, err
@@ -63,6 +60,11 @@ func (c *cluster) readAtRest(ctx context.Context, first *reading) (r reading, er
 }
 
 func (c *cluster) read(ctx context.Context) (r reading, _ error) {
+	if c.proxy != nil {
+		// The proxy runs in this process, and is no part of the clients. Workers soon connect to it again.
+		c.proxy.Cut()
+		pause(ctx, 5*time.Millisecond)
+	}
 	r.clients = ownUsage()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.servers[0].Load().url+"/usage", nil)
 	if err != nil {

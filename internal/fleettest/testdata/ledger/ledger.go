@@ -43,8 +43,8 @@ type Method struct {
 	Dedupe                idem.Dedupe
 	Request, OtherRequest string // in JSON
 
-	// Handler returns a handler that does work, under the given lease if its mode has one.
-	Handler func(lease time.Duration, work Work) idem.Handler
+	// Handler returns a handler that does work, with these options in place of the method's own.
+	Handler func(dedupe idem.Dedupe, work Work) idem.Handler
 }
 
 // Work is what every handler does. It returns a number that no other run has.
@@ -55,11 +55,8 @@ func declare[Req any](name string, dedupe idem.Dedupe, request, otherRequest str
 		Run     int `json:"run"`
 		Request Req `json:"request"`
 	}
-	return Method{name, dedupe, request, otherRequest, func(lease time.Duration, work Work) idem.Handler {
+	return Method{name, dedupe, request, otherRequest, func(dedupe idem.Dedupe, work Work) idem.Handler {
 		method := &idem.Method[Req, receipt]{Service: Service, Name: name, Dedupe: dedupe}
-		if dedupe.Mode == idem.ModeLease {
-			method.Dedupe.Lease = lease
-		}
 		return method.Handler(func(ctx context.Context, req Req) (receipt, error) {
 			run, err := work(ctx, dedupe.Mode)
 			return receipt{run, req}, err
@@ -69,3 +66,9 @@ func declare[Req any](name string, dedupe idem.Dedupe, request, otherRequest str
 
 // Declined is the code of the final error that a handler can be told to give.
 const Declined = "declined"
+
+// These are a server's answers to an operator.
+const (
+	Done    = "done"
+	Refused = "refused"
+)

@@ -25,6 +25,8 @@ var (
 	prefix   = flag.String("prefix", "", "the prefix of Redis keys")
 	provider = flag.String("provider", "", "the URL that handlers call")
 	lease    = flag.Duration("lease", 0, "the lease of every method that has one")
+
+	purgeInterval = flag.Duration("purge-interval", 10*time.Second, "the pause between a SQL store's own purges, or 0 for none")
 )
 
 func main() {
@@ -41,13 +43,7 @@ func serve() error {
 	if err != nil {
 		return err
 	}
-	var handlers []idem.Handler
-	for _, method := range ledger.Methods {
-		if method.Dedupe.Mode != idem.ModeTx || db.addEffect != nil {
-			handlers = append(handlers, method.Handler(*lease, db.work))
-		}
-	}
-	server, err := idem.NewServer(db.store, idem.Unscoped, handlers)
+	server, err := newServer(context.Background(), db)
 	if err != nil {
 		return err
 	}
@@ -56,7 +52,23 @@ func serve() error {
 		return err
 	}
 	fmt.Println("http://" + listener.Addr().String())
-	return (&http.Server{Handler: idemhttp.NewHandler(server), ReadHeaderTimeout: time.Minute}).Serve(listener)
+	routes := http.NewServeMux()
+	routes.Handle("/", idemhttp.NewHandler(server))
+	routes.HandleFunc("/operate/{action}", db.operate)
+	return (&http.Server{Handler: routes, ReadHeaderTimeout: time.Minute}).Serve(listener)
+}
+
+func newServerAsDeclared(db database) (*idem.Server, error) {
+	var handlers []idem.Handler
+	for _, method := range ledger.Methods {
+		if method.Dedupe.Mode == idem.ModeLease {
+			method.Dedupe.Lease = *lease
+		}
+		if method.Dedupe.Mode != idem.ModeTx || db.addEffect != nil {
+			handlers = append(handlers, method.Handler(method.Dedupe, db.work))
+		}
+	}
+	return idem.NewServer(db.store, idem.Unscoped, handlers)
 }
 
 // work writes a row in tx mode, and then calls the provider, through which the
@@ -71,6 +83,10 @@ func (db database) work(ctx context.Context, mode idem.Mode) (run int, err error
 	if err != nil {
 		return 0, err
 	}
+	return askProvider(key, step)
+}
+
+func askProvider(key, step string) (run int, err error) {
 	res, err := http.PostForm(*provider, url.Values{"key": {key}, "step": {step}})
 	if err != nil {
 		return 0, err

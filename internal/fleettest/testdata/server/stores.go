@@ -36,7 +36,7 @@ type database struct {
 func open(ctx context.Context) (database, error) {
 	switch *kind {
 	case "sqlite":
-		store, err := sqlitestore.Open(ctx, *dsn, sqlstore.WithTimeout(timeout))
+		store, err := sqlitestore.Open(ctx, *dsn, sqlstore.WithTimeout(timeout), sqlstore.WithPurgeInterval(*purgeInterval))
 		return sqlDatabase(store, insertEffect), err
 	case "postgres":
 		store, err := openSQL(ctx, "pgx", sqlstore.Postgres)
@@ -67,7 +67,7 @@ func openSQL(ctx context.Context, driver string, dialect sqlstore.Dialect) (*sql
 	if err := sqlstore.Migrate(ctx, db, dialect); err != nil {
 		return nil, err
 	}
-	return sqlstore.New(ctx, db, dialect, sqlstore.WithTimeout(timeout))
+	return sqlstore.New(ctx, db, dialect, sqlstore.WithTimeout(timeout), sqlstore.WithPurgeInterval(*purgeInterval))
 }
 
 func openPgx(ctx context.Context) (database, error) {
@@ -78,7 +78,7 @@ func openPgx(ctx context.Context) (database, error) {
 	if err := pgxstore.Migrate(ctx, pool); err != nil {
 		return database{}, err
 	}
-	store, err := pgxstore.New(ctx, pool, pgxstore.WithTimeout(timeout))
+	store, err := pgxstore.New(ctx, pool, pgxstore.WithTimeout(timeout), pgxstore.WithPurgeInterval(*purgeInterval))
 	return database{store, func(ctx context.Context, key string) error {
 		_, err := store.DB(ctx).Exec(ctx, insertEffectPostgres, key)
 		return err
