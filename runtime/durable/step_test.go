@@ -1,0 +1,260 @@
+package durable_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/durable"
+	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/idemops"
+)
+
+func TestMisusedStepRunsNothingAndLosesNothing(t *testing.T) {
+	type step = func(ctx context.Context, name string) error
+	for want, misuse := range map[string]func(context.Context, step) error{
+		"has 0 bytes, and must have 1 to 255":   func(ctx context.Context, step step) error { return step(ctx, "") },
+		"has 256 bytes, and must have 1 to 255": func(ctx context.Context, step step) error { return step(ctx, strings.Repeat("n", 256)) },
+		"bytes of UTF-8":                        func(ctx context.Context, step step) error { return step(ctx, "\xff") },
+		"used already":                          func(ctx context.Context, step step) error { return step(ctx, "reserve") },
+		`inside step "outer"`: func(ctx context.Context, step step) error {
+			return errorOf(durable.Tx(ctx, "outer", func(ctx context.Context) (int, error) { return 0, step(ctx, "inner") }))
+		},
+		"1000 steps already": func(ctx context.Context, step step) error {
+			for i := range 999 {
+				if _, err := txStep(ctx, fmt.Sprint(i), nil); err != nil {
+					return nil
+				}
+			}
+			return step(ctx, "one more")
+		},
+	} {
+		t.Run(want, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				reservations := 0
+				reserve := func(ctx context.Context, req string) (string, error) {
+					return durable.Tx(ctx, "reserve", func(context.Context) (string, error) {
+						reservations++
+						return req, nil
+					})
+				}
+				w.deploy(func(ctx context.Context, req string) (string, error) {
+					w.must(errorOf(reserve(ctx, req)))
+					w.wantText(misuse(ctx, func(ctx context.Context, name string) error {
+						return errorOf(durable.Call(ctx, name, func(context.Context, string) (int, error) {
+							w.Error("the step ran")
+							return 0, nil
+						}))
+					}), want)
+					return "the error is ignored", nil
+				}).leaveUnfinished()
+				w.wantUnfinished(idemops.InProgress, want)
+
+				mended := w.deploy(reserve)
+				mended.recover()
+				if mended.wantAnswer(theRequest, nil); reservations != 1 {
+					w.Errorf("the first step ran %d times", reservations)
+				}
+			})
+		})
+	}
+}
+
+func TestStepNeedsARunningStepsHandler(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.wantText(errorOf(txStep(w.Context(), "a", nil)), "mode=steps")
+
+		var kept context.Context
+		r := w.deploy(func(ctx context.Context, _ string) (string, error) {
+			kept = context.WithoutCancel(ctx)
+			return "done", nil
+		})
+		w.must(errorOf(r.call()))
+		w.wantText(errorOf(txStep(kept, "late", nil)), "after the handler had returned")
+	})
+}
+
+func TestHandlerCalledFromAStepHasStepsOfItsOwn(t *testing.T) {
+	inWorld(t, func(w *world) {
+		inner := &idem.Method[string, string]{Service: "Stock", Name: "Take", Dedupe: order.Dedupe}
+		server := w.newServer(inner.Handler(func(ctx context.Context, _ string) (string, error) { return txStep(ctx, "same", nil) }),
+			durable.WithWorker(w.newWorker()))
+		r := w.deploy(func(ctx context.Context, _ string) (string, error) {
+			return durable.Call(ctx, "same", func(ctx context.Context, key string) (string, error) {
+				return inner.Call(idem.ContextWithKey(ctx, key), server, "")
+			})
+		})
+		_, _ = r.call()
+		r.wantAnswer("same", nil)
+	})
+}
+
+func TestResultThatCannotBeRecordedSpoilsTheRun(t *testing.T) {
+	for want, result := range map[string]any{
+		"has 1048577 bytes, and the limit is 1048576": strings.Repeat("x", 1<<20-1),
+		"can't be encoded":                            make(chan int),
+	} {
+		inWorld(t, func(w *world) {
+			w.deploy(func(ctx context.Context, _ string) (string, error) {
+				return "", errorOf(durable.Tx(ctx, "big", func(ctx context.Context) (any, error) {
+					return result, w.store.OnCommit(ctx, func() { w.Error("the step committed") })
+				}))
+			}).leaveUnfinished()
+			w.wantUnfinished(idemops.InProgress, want)
+		})
+	}
+}
+
+func TestRecordedResultMustDecodeWhole(t *testing.T) {
+	type charge struct{ ID, Secret string }
+	inWorld(t, func(w *world) {
+		w.deploy(func(ctx context.Context, _ string) (string, error) {
+			w.must(errorOf(durable.Tx(ctx, "a", func(context.Context) (charge, error) { return charge{"ch_1", "a secret result"}, nil })))
+			return "", errOutage
+		}).leaveUnfinished()
+
+		w.deploy(func(ctx context.Context, _ string) (string, error) {
+			got, err := durable.Tx(ctx, "a", func(context.Context) (struct{ ID string }, error) { panic("it ran again") })
+			return got.ID, err
+		}).recover()
+		w.wantUnfinished(idemops.InProgress, "does not decode whole")
+
+		type grown struct{ ID, Secret, Added string }
+		r := w.deploy(func(ctx context.Context, _ string) (string, error) {
+			got, err := durable.Tx(ctx, "a", func(context.Context) (grown, error) { panic("it ran again") })
+			return got.ID, err
+		})
+		r.recover()
+		r.wantAnswer("ch_1", nil)
+		if log := w.log.String(); strings.Contains(log, "secret") || !strings.Contains(log, "does not decode whole") {
+			w.Errorf("the log must say why, and hold no request or result:\n%s", log)
+		}
+	})
+}
+
+func TestFirstRunGetsTheResultAsRecorded(t *testing.T) {
+	type result struct{ Kept, lost string }
+	inWorld(t, func(w *world) {
+		r := w.deploy(func(ctx context.Context, _ string) (string, error) {
+			got, err := durable.Call(ctx, "a", func(context.Context, string) (result, error) { return result{"kept", "lost"}, nil })
+			return got.Kept + got.lost, err
+		})
+		_, _ = r.call()
+		r.wantAnswer("kept", nil)
+	})
+}
+
+// checkout undoes its reservation after any error of the charge, as the package's example does.
+func checkout(charge func(ctx context.Context, key string) (string, error), releases *int) handler {
+	return func(ctx context.Context, _ string) (string, error) {
+		if _, err := txStep(ctx, "reserve", nil); err != nil {
+			return "", err
+		}
+		id, err := durable.Call(ctx, "charge", charge)
+		if err != nil {
+			_, _ = durable.Tx(ctx, "release", func(context.Context) (int, error) {
+				*releases++
+				return 0, nil
+			})
+			return "", errDeclined
+		}
+		return id, nil
+	}
+}
+
+func TestOnlyAFinalErrorLetsARunUndo(t *testing.T) {
+	other := func(w *world, answer error) func(context.Context, string) (string, error) {
+		method := &idem.Method[string, string]{Service: "Cards", Name: "Charge", Errors: declared}
+		server := w.newServer(method.Handler(func(context.Context, string) (string, error) { return "", answer }))
+		return func(ctx context.Context, key string) (string, error) {
+			return method.Call(idem.ContextWithKey(ctx, key), server, "")
+		}
+	}
+	own := func(_ *world, err error) func(context.Context, string) (string, error) {
+		return func(context.Context, string) (string, error) { return "", err }
+	}
+	panics := func(_ *world, err error) func(context.Context, string) (string, error) {
+		return func(context.Context, string) (string, error) { panic(err) }
+	}
+	for name, test := range map[string]struct {
+		charge   func(*world, error) func(context.Context, string) (string, error)
+		err      error
+		releases int
+	}{
+		"a declared error":              {own, fmt.Errorf("wrapped: %w", errDeclined), 1},
+		"Fail":                          {own, idem.Fail("no_card", "there is no such card"), 1},
+		"an outage":                     {own, errOutage, 0},
+		"a panic":                       {panics, errDeclined, 0},
+		"a callee's declared failure":   {other, errDeclined, 1},
+		"a callee's undeclared failure": {other, idem.Fail("no_card", "there is no such card"), 0},
+		"a callee's outage":             {other, errOutage, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				releases, want := 0, map[int]idem.Outcome{0: idem.Unknown, 1: idem.Failed}[test.releases]
+				if _, err := w.deploy(checkout(test.charge(w, test.err), &releases)).call(); idem.OutcomeOf(err) != want || releases != test.releases {
+					w.Errorf("the call ended with %v after %d releases; want %v after %d", err, releases, want, test.releases)
+				}
+			})
+		})
+	}
+}
+
+func TestStepOutlivesItsContextAndTheAnswerWaitsForIt(t *testing.T) {
+	inWorld(t, func(w *world) {
+		var step sync.WaitGroup
+		defer step.Wait()
+		r := w.deploy(func(ctx context.Context, _ string) (string, error) {
+			ctx, cancel := context.WithCancel(ctx)
+			defer cancel()
+			started := make(chan struct{})
+			step.Go(func() {
+				_, _ = durable.Call(ctx, "slow", func(ctx context.Context, _ string) (int, error) {
+					close(started)
+					time.Sleep(time.Second)
+					return 0, ctx.Err()
+				})
+			})
+			<-started
+			return "done", nil
+		})
+		start := time.Now()
+		if got, err := r.call(); got != "done" || time.Since(start) != time.Second {
+			w.Errorf("the call gave %q, %v after %s; want its answer after the step", got, err, time.Since(start))
+		}
+	})
+}
+
+func TestRerunThatTakesAnotherPath(t *testing.T) {
+	for name, test := range map[string]struct {
+		skipped func(context.Context, string, error) (string, error)
+		stepErr error
+		answer  error
+		stuck   string
+	}{
+		"succeeds past a recorded step":  {txStep, nil, nil, ""},
+		"fails past a recorded step":     {txStep, nil, errDeclined, "may not be undone"},
+		"succeeds past a started call":   {callStep, errOutage, nil, "may have taken effect"},
+		"fails past a started call":      {callStep, errOutage, errDeclined, "may have taken effect"},
+		"succeeds past a step's failure": {callStep, errDeclined, nil, "undo other steps"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				w.deploy(func(ctx context.Context, _ string) (string, error) {
+					_, _ = test.skipped(ctx, "skipped", test.stepErr)
+					return "", errOutage
+				}).leaveUnfinished()
+				r := w.deploy(func(context.Context, string) (string, error) { return "done", test.answer })
+				if r.recover(); test.stuck == "" {
+					r.wantAnswer("done", nil)
+					return
+				}
+				w.wantUnfinished(idemops.Stuck, test.stuck)
+				r.leaveUnfinished()
+			})
+		})
+	}
+}
