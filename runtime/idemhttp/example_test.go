@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"net/http"
 	"net/http/httptest"
 
 	"github.com/idemgen/idemgen/runtime/idem"
@@ -26,4 +27,29 @@ func Example() {
 	client := idem.NewClient(idemhttp.NewTransport(server.URL))
 	fmt.Println(greet.Call(context.Background(), client, "world"))
 	// Output: Hello, world <nil>
+}
+
+func ExampleNewMiddleware() {
+	orders := 0
+	routes := http.NewServeMux()
+	routes.HandleFunc("POST /orders", func(w http.ResponseWriter, _ *http.Request) {
+		orders++
+		_, _ = fmt.Fprint(w, "order ", orders)
+	})
+	protect, err := idemhttp.NewMiddleware(memstore.New(), idem.Unscoped, idem.Dedupe{Mode: idem.ModeLease})
+	if err != nil {
+		log.Fatal(err)
+	}
+	handler := protect(routes)
+
+	for _, key := range []string{"first", "first", "second"} {
+		request, response := httptest.NewRequest(http.MethodPost, "/orders", nil), httptest.NewRecorder()
+		request.Header.Set(idemhttp.HeaderKey, key)
+		handler.ServeHTTP(response, request)
+		fmt.Println(response.Body, response.Header()[idemhttp.HeaderReplayed])
+	}
+	// Output:
+	// order 1 []
+	// order 1 [true]
+	// order 2 []
 }

@@ -71,9 +71,11 @@ func (e *exchange) Run(ctx context.Context, run seam.Run) ([]byte, error) {
 
 	e.response.open(e.w, run.MaxReplyBytes)
 	e.callNext(e.requestWith(ctx))
-	// A handler that gives up often just returns, and that must not pass for a 200.
-	if cause := cmp.Or(context.Cause(ctx), e.response.refusal); cause != nil && e.response.status == 0 {
-		return nil, fmt.Errorf("it returned without a response: %w", cause)
+	if e.response.status == 0 {
+		// To write nothing means 200, unless there is a sign that the handler gave up or answered elsewhere.
+		if cause := cmp.Or(context.Cause(ctx), e.response.refusal, checkRouter(e.w)); cause != nil {
+			return nil, fmt.Errorf("it returned without a response: %w", cause)
+		}
 	}
 	encoded, err := e.response.close()
 	status := e.response.status
@@ -106,6 +108,21 @@ func (e *exchange) callNext(r *http.Request) {
 	}()
 	r.Header = offerOnlyGzip(r.Header)
 	e.next.ServeHTTP(&e.response, r)
+}
+
+var errRouterAnswers = errors.New("its router answers outside the middleware; for gin and echo, use an adapter from idemgen's examples/integrations/routers")
+
+// checkRouter catches the two adapters that people try first, with which an error would be
+// recorded as an empty success. One lets gin write to its own writer. The other,
+// echo.WrapMiddleware, renders a handler's error only after the middleware has returned.
+func checkRouter(w http.ResponseWriter) error {
+	if gin, ok := w.(interface{ Written() bool }); ok && gin.Written() || fmt.Sprintf("%T", w) == "*echo.Response" {
+		return errRouterAnswers
+	}
+	if wrapper, ok := w.(interface{ Unwrap() http.ResponseWriter }); ok {
+		return checkRouter(wrapper.Unwrap())
+	}
+	return nil
 }
 
 // answer sends what the server has made of the request.

@@ -1,0 +1,202 @@
+package idemhttp_test
+
+import (
+	"compress/gzip"
+	"errors"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/idemhttp"
+)
+
+func TestAReplayHasTheHandlersLastingHeaders(t *testing.T) {
+	for _, status := range []int{201, 402} {
+		s := newSite(t, tx, func(w http.ResponseWriter, _ *http.Request) {
+			header := w.Header()
+			header["Link"] = []string{"a", "b"}
+			header.Set("Seen", header.Get("Request-Id"))
+			header.Set("Cache-Control", "no-store")
+			header.Add("Vary", "Accept")
+			header.Del("X-Frame-Options")
+			header["set-cookie"] = []string{"session=secret"}
+			header.Set("Connection", "keep-alive, x-hop")
+			header.Set("X-Hop", "1")
+			w.WriteHeader(http.StatusEarlyHints)
+			w.WriteHeader(status)
+			header.Set("Late", "1")
+			w.WriteHeader(http.StatusTeapot)
+		})
+		outer := func(id string) http.HandlerFunc {
+			return func(w http.ResponseWriter, r *http.Request) {
+				for _, name := range []string{"Request-Id", "Vary", "Cache-Control", "X-Frame-Options"} {
+					w.Header().Set(name, id)
+				}
+				s.ServeHTTP(w, r)
+			}
+		}
+		for _, c := range []struct {
+			id   string
+			want http.Header
+		}{
+			{"first", http.Header{"set-cookie": {"session=secret"}, "Connection": {"keep-alive, x-hop"}, "X-Hop": {"1"}}},
+			{"retry", http.Header{idemhttp.HeaderReplayed: {"true"}}},
+		} {
+			c.want["Request-Id"], c.want["Vary"], c.want["X-Frame-Options"] = []string{c.id}, []string{c.id, "Accept"}, nil
+			c.want["Link"], c.want["Seen"], c.want["Cache-Control"] = []string{"a", "b"}, []string{"first"}, []string{"no-store"}
+			if got := send(outer(c.id), order("k", "")); got.status != status || !reflect.DeepEqual(got.header, c.want) {
+				t.Errorf("%s: got %d %v; want %d %v", c.id, got.status, got.header, status, c.want)
+			}
+		}
+		record, err := s.store.Get(t.Context(), idem.RecordID{Key: "k", Service: "idemhttp", Method: "Middleware"})
+		if stored := string(record.Reply); err != nil || !strings.Contains(stored, "no-store") || strings.Contains(stored, "secret") {
+			t.Errorf("the record has %q, %v", stored, err)
+		}
+	}
+}
+
+func TestOverTheWireAFirstResponseIsAsWithoutTheMiddleware(t *testing.T) {
+	for name, handle := range map[string]http.HandlerFunc{
+		"sniffed": func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "<html>") },
+		"long": func(w http.ResponseWriter, _ *http.Request) {
+			_, _ = io.WriteString(w, strings.Repeat("\x00\n", 50_000))
+		},
+		"empty": func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNoContent) },
+		"error": func(w http.ResponseWriter, _ *http.Request) {
+			http.Error(w, strings.Repeat("<", 1<<20), http.StatusBadRequest)
+		},
+		"passedOn": http.NotFound,
+		"untyped": func(w http.ResponseWriter, _ *http.Request) {
+			w.Header()["Content-Type"] = nil
+			w.Header().Set("Odd", "a\r\nb")
+			_, _ = io.WriteString(w, "<html>")
+		},
+		"trailer": func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Trailer", "Checksum")
+			_, _ = io.WriteString(w, "text")
+			w.Header().Set("Checksum", "7")
+		},
+	} {
+		fetch := func(handler http.Handler) (exchange, http.Header) {
+			r, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, serve(t, handler), nil)
+			r.Header.Set(idemhttp.HeaderKey, "k")
+			response, err := http.DefaultClient.Do(r)
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer response.Body.Close()
+			body, _ := io.ReadAll(response.Body)
+			response.Header.Del("Date")
+			response.Header.Del(idemhttp.HeaderReplayed)
+			return exchange{response.StatusCode, response.Header, string(body)}, response.Trailer
+		}
+		s := newSite(t, lease, handle)
+		want, wantTrailer := fetch(handle)
+		if got, trailer := fetch(s); !reflect.DeepEqual(got, want) || !reflect.DeepEqual(trailer, wantTrailer) {
+			t.Errorf("%s: got %.100v with %v; want %.100v with %v", name, got, trailer, want, wantTrailer)
+		}
+		if got, _ := fetch(s); wantTrailer == nil && !reflect.DeepEqual(got, want) {
+			t.Errorf("%s: the retry got %.100v; want %.100v", name, got, want)
+		}
+	}
+}
+
+func TestNothingIsSentBeforeItIsRecorded(t *testing.T) {
+	eachMode(t, func(t *testing.T, dedupe idem.Dedupe) {
+		recorder := httptest.NewRecorder()
+		newSite(t, dedupe, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Location", "/orders/1")
+			_, _ = w.Write(make([]byte, 1<<20))
+			if recorder.Body.Len() > 0 || len(recorder.Header()) > 0 {
+				t.Error("the response has begun")
+			}
+		}).ServeHTTP(recorder, order("k", ""))
+		if recorder.Body.Len() != 1<<20 {
+			t.Errorf("got %d bytes", recorder.Body.Len())
+		}
+	})
+}
+
+func TestAResponseOverTheLimit(t *testing.T) {
+	for _, c := range []struct {
+		dedupe        idem.Dedupe
+		status        int
+		first, retry  string
+		runs, effects int32
+	}{
+		{tx, 200, "500 internal", "500 internal", 2, 0},
+		{lease, 200, "410 indeterminate", "410 indeterminate replayed", 1, 1},
+		{lease, 503, "500 internal", "500 internal", 2, 2},
+	} {
+		s := newSite(t, c.dedupe, func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(c.status)
+			if _, err := io.Copy(w, readerFunc(func(p []byte) (int, error) { return len(p), nil })); !strings.Contains(err.Error(), "limit of 100000 bytes") {
+				t.Errorf("an endless write ended with %v", err)
+			}
+		}, idemhttp.WithServerOptions(idem.WithMaxReplyBytes(100_000)))
+		send(s, order("k", "")).want(t, c.first)
+		send(s, order("k", "")).want(t, c.retry)
+		if s.wantCounts(t, c.runs, c.effects); !strings.Contains(s.log.String(), "WithMaxReplyBytes") {
+			t.Errorf("the log has %s", &s.log)
+		}
+	}
+}
+
+func TestFlushingAndHijackingAreRefused(t *testing.T) {
+	for _, try := range []func(*http.ResponseController) error{
+		(*http.ResponseController).Flush,
+		func(c *http.ResponseController) error { _, _, err := c.Hijack(); return err },
+	} {
+		s := newSite(t, tx, func(w http.ResponseWriter, _ *http.Request) {
+			if err := try(http.NewResponseController(w)); !errors.Is(err, http.ErrNotSupported) || !strings.Contains(err.Error(), "flushes or hijacks") {
+				t.Errorf("got %v", err)
+			}
+			if _, ok := w.(http.Flusher); ok {
+				t.Error("the writer claims that it can flush")
+			}
+		})
+		post(t, serve(t, s), nil, "k").want(t, "500 internal")
+		s.wantCounts(t, 1, 0)
+	}
+}
+
+func TestAReverseProxyWorksThoughItTriesToFlush(t *testing.T) {
+	upstream, _ := url.Parse(serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		created(w, r)
+		w.(http.Flusher).Flush()
+	})))
+	address := serve(t, newSite(t, lease, httputil.NewSingleHostReverseProxy(upstream).ServeHTTP))
+	post(t, address, text("tea"), "k").want(t, "201 tea")
+	post(t, address, text("tea"), "k").want(t, "201 tea replayed")
+}
+
+func TestACompressedRecordSuitsEveryRetry(t *testing.T) {
+	s := newSite(t, tx, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Encoding", "gzip")
+		compressor := gzip.NewWriter(w)
+		_, _ = io.WriteString(compressor, "offered "+r.Header.Get("Accept-Encoding"))
+		_ = compressor.Close()
+	})
+	first := order("k", "", "Accept-Encoding", "br, gzip;q=0.5")
+	compressed := send(s, first).body
+	if first.Header.Get("Accept-Encoding") != "br, gzip;q=0.5" {
+		t.Error("outer middleware sees a changed request")
+	}
+	for offer, takesGzip := range map[string]bool{
+		"gzip": true, "br, GZIP ; q=0.1": true, "*": true, "": false, "identity": false, "br": false, "gzip;q=0": false, "gzip;q=0.0, *": false, "*;q=0": false,
+	} {
+		encoding, body := "", "offered gzip"
+		if takesGzip {
+			encoding, body = "gzip", compressed
+		}
+		if got := send(s, order("k", "", "Accept-Encoding", offer)); got.header.Get("Content-Encoding") != encoding || got.body != body {
+			t.Errorf("%q got %+v", offer, got)
+		}
+	}
+}
