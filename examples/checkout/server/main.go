@@ -6,6 +6,9 @@
 //
 // An order that is placed while the partners are down is answered with in_progress.
 // It finishes by itself when they are back, even if this server was killed meanwhile.
+//
+// The operator's page, at localhost:8081, shows how far the call with a key has come. To open
+// it, start the server with a secret in IDEMGEN_OPS_TOKEN, and give that to the browser as the password.
 package main
 
 import (
@@ -26,12 +29,14 @@ import (
 	"github.com/idemgen/idemgen/examples/checkout/provider"
 	"github.com/idemgen/idemgen/runtime/durable"
 	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/idemadmin"
 	"github.com/idemgen/idemgen/runtime/idemhttp"
 	"github.com/idemgen/idemgen/runtime/store/sqlitestore"
 )
 
 func main() {
 	addr := flag.String("addr", "localhost:8080", "the address to listen on")
+	adminAddr := flag.String("admin", "localhost:8081", "the address of the operator's page; keep it off the public network")
 	path := flag.String("db", "shop.db", "the SQLite file")
 	partners := flag.String("partners", "http://localhost:8090", "the URL of the provider and the mailer")
 	flag.Parse()
@@ -39,14 +44,18 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
+	adminListener, err := net.Listen("tcp", *adminAddr)
+	if err != nil {
+		log.Fatal(err)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // A second interrupt ends the process at once.
-	if err := serve(ctx, listener, *path, *partners); err != nil {
+	if err := serve(ctx, listener, adminListener, *path, *partners); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func serve(ctx context.Context, listener net.Listener, path, partnersURL string) error {
+func serve(ctx context.Context, listener, adminListener net.Listener, path, partnersURL string) error {
 	store, err := sqlitestore.Open(ctx, path)
 	if err != nil {
 		return err
@@ -73,11 +82,18 @@ func serve(ctx context.Context, listener net.Listener, path, partnersURL string)
 	if err != nil {
 		return err
 	}
+	// Without a token, the page refuses everyone.
+	operators := idemadmin.RequireToken(os.Getenv("IDEMGEN_OPS_TOKEN"))
+	admin, err := idemadmin.NewHandler(operators, []idem.Service{service}, idemadmin.WithWorker(worker))
+	if err != nil {
+		return err
+	}
 
-	log.Printf("the shop is at http://%s", listener.Addr())
+	log.Printf("the shop is at http://%s, and the operator's page at http://%s", listener.Addr(), adminListener.Addr())
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return worker.Run(ctx) })
 	group.Go(func() error { return serveHTTP(ctx, listener, idemhttp.NewHandler(service)) })
+	group.Go(func() error { return serveHTTP(ctx, adminListener, admin) })
 	err = group.Wait()
 
 	// Drain waits for the handlers whose callers have left.

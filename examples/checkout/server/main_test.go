@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -15,8 +16,10 @@ import (
 	"github.com/idemgen/idemgen/examples/checkout/provider"
 )
 
+const token = "a-token-that-only-this-test-knows"
+
 // The mailer is down here, so the receipt stays in the outbox, and the server must stop all the same.
-func TestTheCurlLinesOfTheComment(t *testing.T) {
+func TestWhatTheCommentSays(t *testing.T) {
 	if _, err := exec.LookPath("curl"); err != nil {
 		t.Skip("curl is not installed")
 	}
@@ -35,16 +38,24 @@ func TestTheCurlLinesOfTheComment(t *testing.T) {
 	routes.HandleFunc("/Mailer/", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) })
 	partners := httptest.NewServer(routes)
 	defer partners.Close()
-	listener := listen(t)
+	listener, admin := listen(t), listen(t)
+	t.Setenv("IDEMGEN_OPS_TOKEN", token)
 	ctx, stop := context.WithCancel(t.Context())
 	served := make(chan error)
-	go func() { served <- serve(ctx, listener, filepath.Join(t.TempDir(), "shop.db"), partners.URL) }()
+	go func() { served <- serve(ctx, listener, admin, filepath.Join(t.TempDir(), "shop.db"), partners.URL) }()
 
 	for i, command := range commands {
 		command = strings.Replace(command, "localhost:8080", "--noproxy '*' --max-time 60 "+listener.Addr().String(), 1)
 		if got, err := exec.Command("sh", "-c", command).Output(); !strings.Contains(string(got), wants[i]) {
 			t.Errorf("%s\ngot  %s, %v\nwant %s", command, got, err, wants[i])
 		}
+	}
+	const refund = "Shop.Refund"
+	if page := findThirdCall(t, admin, token); !strings.Contains(page, refund) {
+		t.Errorf("the operator's page does not find the refund:\n%s", page)
+	}
+	if page := findThirdCall(t, admin, "a guess") + findThirdCall(t, listener, token); strings.Contains(page, refund) {
+		t.Error("the operator's page is open without the token, or on the shop's port")
 	}
 	stop()
 	if err := <-served; err != nil {
@@ -58,4 +69,19 @@ func listen(t *testing.T) net.Listener {
 		t.Fatal(err)
 	}
 	return listener
+}
+
+func findThirdCall(t *testing.T, listener net.Listener, password string) string {
+	request := httptest.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+listener.Addr().String()+"/?key=third", nil)
+	request.SetBasicAuth("operator", password)
+	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	page, err := io.ReadAll(response.Body)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(page)
 }
