@@ -28,6 +28,7 @@ func (c *call) learn(run int64, err error) {
 // A result compares what the clients were told with the ledger.
 type result struct {
 	calls, succeeded, failed int
+	routed                   int // calls to the routes behind the middleware
 	inDoubt                  int // lease calls that are settled as unknown, as that mode allows
 
 	duplicates  int // effects beyond a call's first
@@ -45,6 +46,7 @@ func audit(calls []call, entries []entry, balances int64) result {
 		r.imbalance -= e.amount
 	}
 	for _, c := range calls {
+		r.routed += oneIf(isRoute(c.Method))
 		effects := runs[c.Number]
 		r.duplicates += max(len(effects)-1, 0)
 		switch {
@@ -58,7 +60,7 @@ func audit(calls []call, entries []entry, balances int64) result {
 			if len(effects) > 0 {
 				r.falseFailed++
 			}
-		case c.Final && (c.Method == noRerun.Name || c.Method == stepped.Name):
+		case c.Final && (c.Method == noRerun.Name || c.Method == stepped.Name || c.Method == leaseRoute.Name):
 			r.inDoubt++
 		default:
 			r.stuck++
@@ -68,8 +70,8 @@ func audit(calls []call, entries []entry, balances int64) result {
 }
 
 func (r result) String() string {
-	return fmt.Sprintf("%d calls: %d succeeded, %d failed, %d lease calls in doubt; %d duplicates, %d lost calls, %d false Faileds, %d stuck keys",
-		r.calls, r.succeeded, r.failed, r.inDoubt, r.duplicates, r.lost, r.falseFailed, r.stuck)
+	return fmt.Sprintf("%d calls, %d of them behind the middleware: %d succeeded, %d failed, %d lease calls in doubt; %d duplicates, %d lost calls, %d false Faileds, %d stuck keys",
+		r.calls, r.routed, r.succeeded, r.failed, r.inDoubt, r.duplicates, r.lost, r.falseFailed, r.stuck)
 }
 
 func (r result) err() error {

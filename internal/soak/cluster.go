@@ -128,7 +128,11 @@ func (c *cluster) stop() {
 
 // RoundTrip sends a request to any server, alive or not.
 func (c *cluster) RoundTrip(ctx context.Context, req idem.Request) (idem.Response, error) {
-	return c.servers[rand.IntN(serving)].Load().transport.RoundTrip(ctx, req)
+	s := c.servers[rand.IntN(serving)].Load()
+	if isRoute(req.Method) {
+		return c.callRoute(ctx, s, req)
+	}
+	return s.transport.RoundTrip(ctx, req)
 }
 
 func (c *cluster) replaceServer(ctx context.Context, i int) error {

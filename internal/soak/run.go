@@ -118,7 +118,7 @@ func (r *run) load(ctx context.Context, plan plan) error {
 	var first *reading
 	for round := range int64(rounds) {
 		start := time.Now()
-		if err := r.round(ctx, plan.betweenFaults, harsh, []*method{noRerun, stepped}, func() bool {
+		if err := r.round(ctx, plan.betweenFaults, harsh, []*method{noRerun, stepped, leaseRoute}, func() bool {
 			return time.Since(start) >= plan.time/(rounds+1) && r.calls.Load()*rounds >= plan.calls*(round+1)
 		}); err != nil {
 			return err
@@ -153,7 +153,7 @@ func (r *run) waitForLeases(ctx context.Context) error {
 }
 
 // round makes calls and faults until done, and meets at least one fault. One call in
-// ten goes to a lease method, or all do if the store has no transactions.
+// ten goes to a lease method, or all do if the store has no transactions. A third of the others go to the tx route.
 func (r *run) round(ctx context.Context, betweenFaults time.Duration, faults []fault, leased []*method, done func() bool) error {
 	defer r.network.Wait()
 	group, ctx := errgroup.WithContext(ctx)
@@ -164,6 +164,8 @@ func (r *run) round(ctx context.Context, betweenFaults time.Duration, faults []f
 				m := inTx
 				if !r.target.hasTransactions() || rand.IntN(10) == 0 {
 					m = leased[rand.IntN(len(leased))]
+				} else if rand.IntN(3) == 0 {
+					m = txRoute
 				}
 				err = r.call(ctx, r.client, m)
 			}
@@ -209,7 +211,7 @@ func (r *run) call(ctx context.Context, client *idem.Client, m *method) error {
 		r.unknown.Add(1)
 		// Half are resolved at once, in a race with their own requests.
 		if c.Number%2 == 0 {
-			c.learn(m.Resolve(ctx, r.client, c.Key))
+			c.settle(ctx, r.client, m)
 		}
 	}
 	return r.record(c)
@@ -275,7 +277,7 @@ func (r *run) resolveUnknown(ctx context.Context, calls []call) {
 	defer cancel()
 	patient := idem.NewClient(&r.cluster, idem.WithBudget(nil), idem.WithRetry(retry.Policy{Attempts: 100}))
 	methods := map[string]*method{}
-	for _, m := range []*method{inTx, noRerun, stepped, slowInTx, steady, placeOrder, withReceipt} {
+	for _, m := range []*method{inTx, noRerun, stepped, slowInTx, steady, placeOrder, withReceipt, txRoute, leaseRoute} {
 		methods[m.Name] = m
 	}
 	var group errgroup.Group
@@ -283,7 +285,7 @@ func (r *run) resolveUnknown(ctx context.Context, calls []call) {
 	for i := range calls {
 		if c := &calls[i]; c.Outcome == idem.Unknown {
 			group.Go(func() error {
-				c.learn(methods[c.Method].Resolve(ctx, patient, c.Key))
+				c.settle(ctx, patient, methods[c.Method])
 				return nil
 			})
 		}

@@ -58,6 +58,9 @@ func serve(store, dsn string) error {
 	}
 	mux := http.NewServeMux()
 	mux.Handle("/Ledger/", idemhttp.NewHandler(service))
+	if err := l.addRoutes(mux); err != nil {
+		return err
+	}
 	mux.HandleFunc("/usage", func(w http.ResponseWriter, _ *http.Request) { _ = json.NewEncoder(w).Encode(ownUsage()) })
 	fmt.Println("http://" + listener.Addr().String())
 	return (&http.Server{Handler: mux, ReadHeaderTimeout: time.Minute}).Serve(listener)

@@ -19,7 +19,7 @@ func TestMain(m *testing.M) {
 func TestTheShortestSoak(t *testing.T) {
 	var out strings.Builder
 	result, err := soak(t.Context(), targets[0], plan{calls: 100, betweenFaults: 100 * time.Millisecond}, &out)
-	if err != nil || result.calls < 100 {
+	if err != nil || result.calls < 100 || result.routed == 0 {
 		t.Fatalf("%v\n%s", err, &out)
 	}
 	for _, want := range []string{"server killed", "server paused", "callee killed", "orders in steps", "receipts queued"} {
@@ -39,6 +39,7 @@ func TestTheAuditCanFail(t *testing.T) {
 		"1 lost calls":             {call{Number: 2, Outcome: idem.Succeeded, Run: 9}, []entry{{call: 2, run: 8}}},
 		"1 false Faileds":          {call{Number: 2, Outcome: idem.Failed}, []entry{{call: 2}}},
 		"1 stuck keys":             {call{Number: 2, Method: stepped.Name}, nil},
+		"Faileds, 1 stuck keys":    {call{Number: 2, Method: txRoute.Name, Final: true}, nil},
 		"0 false Faileds, 1 stuck": {call{Number: 2, Method: steady.Name, Final: true}, nil},
 		"in doubt; 0 duplicates, 0 lost calls, 0 false Faileds, 1": {call{Number: 2, Method: inTx.Name, Final: true}, nil},
 		"differ from the entries by -3":                            {call{Number: 2, Method: noRerun.Name, Final: true}, []entry{{call: 2, amount: 3}}},
