@@ -72,9 +72,12 @@ func listen(t *testing.T) net.Listener {
 }
 
 func findThirdCall(t *testing.T, listener net.Listener, password string) string {
-	request := httptest.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+listener.Addr().String()+"/?key=third", nil)
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+listener.Addr().String()+"/?key=third", nil)
+	if err != nil {
+		t.Fatal(err)
+	}
 	request.SetBasicAuth("operator", password)
-	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
+	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		t.Fatal(err)
 	}
