@@ -99,7 +99,7 @@ func wantGolden(t *testing.T, path, got string) {
 	}
 }
 
-// Part of the output is written without gofmt, for speed.
+// One pass of gofmt does not settle every doc comment.
 func TestGoldenOutputIsFormatted(t *testing.T) {
 	for _, path := range glob(t, goldenDir+"/*/*.idem.go") {
 		text := read(t, path)

@@ -116,8 +116,9 @@ func (p *plan) readSpecs(t *target) []*model.File {
 
 // A job renders the output for one file.
 type job struct {
-	file           *model.File
-	sound, openAPI bool
+	file      *model.File
+	hasErrors bool
+	openAPI   bool
 
 	code, document []byte
 	problems       diag.List
@@ -134,7 +135,7 @@ func (p *plan) validate(t *target, files []*model.File, unrelated int) []*job {
 	for i, file := range files {
 		asked := p.config.OpenAPI && t.wasNamed(file)
 		exists := t.Outputs[folder.OutputPath(file.Source, folder.OpenAPISuffix)] != nil
-		jobs[i] = &job{file: file, sound: p.problems.Len() == unrelated, openAPI: len(file.Services) > 0 && (asked || exists)}
+		jobs[i] = &job{file: file, hasErrors: p.problems.Len() > unrelated, openAPI: len(file.Services) > 0 && (asked || exists)}
 	}
 	return jobs
 }
@@ -145,7 +146,7 @@ func (p *plan) render(jobs []*job) {
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for _, j := range jobs {
 		group.Go(func() error {
-			if j.code = emit.File(j.file, j.sound, &j.problems); j.code != nil && j.openAPI {
+			if j.code = emit.File(j.file, j.hasErrors, &j.problems); j.code != nil && j.openAPI {
 				j.document = openapi.File(j.file, &j.problems)
 			}
 			return nil

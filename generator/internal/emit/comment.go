@@ -1,69 +1,58 @@
 package emit
 
 import (
-	"fmt"
 	"go/build/constraint"
-	"go/format"
+	doccomment "go/doc/comment"
+	"strconv"
 	"strings"
 	"unicode"
-	"unicode/utf8"
 
 	"github.com/dave/jennifer/jen"
 )
 
-// docComment gives the comment for a top-level declaration, as gofmt would lay it out.
-func (e *emitter) docComment(doc string) string {
-	var text strings.Builder
+// docComment is the comment of a top-level declaration, laid out as gofmt would lay it out. Rendering does not
+// do that, since it takes a comment for a doc comment only if the code after it is formatted already.
+func docComment(doc string) *jen.Statement {
+	var text []byte
 	for line := range strings.Lines(strings.TrimSpace(doc)) {
-		text.WriteString(commentLine(line) + "\n")
+		text = append(text, plainText(line)+"\n"...)
 	}
-	if isPlain(doc) {
-		return text.String()
+	for range 2 { // A badly indented list may need a second pass to settle.
+		text = new(doccomment.Printer).Comment(new(doccomment.Parser).Parse(string(text)))
 	}
-	// gofmt knows a doc comment only in a whole file, and may need a second pass to settle a list.
-	const before, after = "package p\n\n", "var _ int\n"
-	file := []byte(before + text.String() + after)
-	for range 2 {
-		var err error
-		file, err = format.Source(file)
-		e.check(err)
-	}
-	return strings.TrimSuffix(strings.TrimPrefix(string(file), before), after)
+	return commentLines(string(text))
 }
 
-// isPlain reports whether gofmt leaves a doc comment alone: it is one paragraph, with no list, link definition or quotes to curl.
-func isPlain(doc string) bool {
-	for line := range strings.Lines(doc) {
-		if first, _ := utf8.DecodeRuneInString(line); !unicode.IsLetter(first) {
-			return false
-		}
-	}
-	return !strings.Contains(doc, "``") && !strings.Contains(doc, "''")
-}
+// comment is the comment of a field or of an interface's method, which gofmt leaves as it is.
+func comment(text string) *jen.Statement { return commentLines(strings.TrimSpace(text)) }
 
-// comment turns text into line comments, each with its line break.
-func comment(text string) *jen.Statement {
+// commentLines turns text into line comments, each with its line break.
+func commentLines(text string) *jen.Statement {
 	lines := jen.Null()
-	for line := range strings.Lines(strings.TrimSpace(text)) {
+	for line := range strings.Lines(text) {
 		lines.Comment(commentLine(line)).Line()
 	}
 	return lines
 }
 
-// commentLine keeps a line of the user's from being anything but text.
 func commentLine(line string) string {
+	if line = plainText(line); line == "" || line[0] == '\t' {
+		return "//" + line
+	}
+	return "// " + line
+}
+
+// plainText keeps a line of the user's from ending its comment, changing how the code around it is shown, or acting as a directive.
+func plainText(line string) string {
 	line = strings.TrimRightFunc(strings.Map(func(r rune) rune {
 		if r != '\t' && unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control) || r == '\uFEFF' {
 			return ' '
 		}
 		return r
 	}, line), unicode.IsSpace)
-	// The space after the slashes disarms every directive but this one, which gofmt would move to the top of the file.
+	// The space after the slashes disarms every directive but +build, which gofmt would move to the top of the file.
 	if constraint.IsPlusBuild("// " + line) {
-		line = fmt.Sprintf("%q", strings.TrimSpace(line))
+		return strconv.Quote(strings.TrimSpace(line))
 	}
-	if line == "" || line[0] == '\t' {
-		return "//" + line
-	}
-	return "// " + line
+	return line
 }

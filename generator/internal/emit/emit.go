@@ -13,32 +13,40 @@ import (
 	"github.com/idemgen/idemgen/generator/internal/model"
 )
 
+// An emitter builds the code for one file.
 type emitter struct {
-	file     *model.File
-	sound    bool
-	problems *diag.List
-	body     bytes.Buffer
+	file      *model.File
+	hasErrors bool // problems were found in the file before it came here
+	problems  *diag.List
+	out       *jen.File
 
-	imports     map[string]string // names by path
-	renamed     map[string]bool   // paths whose import must give the name
+	imports     map[string]importedPackage // by path
 	importNames model.Scope
 	mentioned   model.Scope // the package's own names that the file refers to
 }
 
-// File returns the generated code for file. It reports names that the code needs and cannot use.
-// If file is not sound, because it has had problems, that is all it does.
-func File(file *model.File, sound bool, problems *diag.List) []byte {
+// File returns the generated code for file, or nil if there can be none. It reports names that the code needs and cannot use.
+// It does so even if the file already has errors, so that one run shows them all.
+func File(file *model.File, hasErrors bool, problems *diag.List) []byte {
 	e := &emitter{
-		file: file, sound: sound, problems: problems,
-		imports: map[string]string{}, renamed: map[string]bool{}, importNames: model.Scope{}, mentioned: model.Scope{},
+		file: file, hasErrors: hasErrors, problems: problems, out: jen.NewFile(file.Package.Name()),
+		imports: map[string]importedPackage{}, importNames: model.Scope{}, mentioned: model.Scope{},
 	}
 	before := problems.Len()
 	for _, s := range file.Services {
 		e.mentionAll(s)
 	}
-	if !sound || problems.Len() > before {
+	if hasErrors || problems.Len() > before {
 		return nil
 	}
+
+	for _, line := range folder.Header(file.Source) {
+		e.out.HeaderComment(commentLine(line))
+	}
+	if file.Constraint != "" {
+		e.out.PackageComment(file.Constraint + "\n") // The empty line keeps it from being the package's doc.
+	}
+	imports := e.out.Null() // It is filled in once the declarations have shown what they need.
 	if len(file.Services) > 0 {
 		e.decl("This fails to compile if the runtime is older than the generator.", jen.Const().Id("_").Op("=").Add(e.qual(idemPkg, "SupportsGeneratedV1")))
 	}
@@ -48,20 +56,16 @@ func File(file *model.File, sound bool, problems *diag.List) []byte {
 	for _, s := range file.Services {
 		e.service(s)
 	}
+	imports.Add(e.importDecl())
 
-	head := jen.NewFile(file.Package.Name())
-	for _, line := range folder.Header(file.Source) {
-		head.HeaderComment(commentLine(line))
+	var code bytes.Buffer
+	if err := e.out.Render(&code); err != nil {
+		problems.Addf(token.Position{Filename: file.Source}, "idemgen made code that does not parse; please report this as a bug: %v", err)
 	}
-	if file.Constraint != "" {
-		head.HeaderComment("//\n" + file.Constraint)
-	}
-	head.Add(e.importDecl())
-	var out bytes.Buffer
-	e.check(head.Render(&out))
-	return append(bytes.Replace(out.Bytes(), []byte("\n//\n"), []byte("\n\n"), 1), e.body.Bytes()...)
+	return code.Bytes()
 }
 
+// mentionAll notes every name that the declaration of s uses, before any variable is named that could hide one.
 func (e *emitter) mentionAll(s *model.Service) {
 	e.mentioned[s.Name] = true
 	for _, declared := range s.Errors {
@@ -74,21 +78,8 @@ func (e *emitter) mentionAll(s *model.Service) {
 	}
 }
 
-// decl writes a top-level declaration. Each is formatted by itself, which keeps memory small for a huge service.
-func (e *emitter) decl(doc string, code jen.Code) {
-	var text bytes.Buffer
-	e.check(jen.Add(code).Render(&text))
-	e.write(doc, string(bytes.TrimSpace(text.Bytes())))
-}
-
-// write adds a declaration that is formatted already.
-func (e *emitter) write(doc, decl string) { e.body.WriteString("\n" + e.docComment(doc) + decl + "\n") }
-
-func (e *emitter) check(err error) {
-	if err != nil {
-		e.problems.Addf(token.Position{Filename: e.file.Source}, "idemgen made code that does not parse; please report this as a bug: %v", err)
-	}
-}
+// decl adds a top-level declaration with its doc comment, after an empty line.
+func (e *emitter) decl(doc string, code jen.Code) { e.out.Line().Add(docComment(doc), code) }
 
 // lines is a composite literal with one element a line.
 func lines(elements ...jen.Code) *jen.Statement {

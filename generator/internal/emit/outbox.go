@@ -2,7 +2,6 @@ package emit
 
 import (
 	"fmt"
-	"go/types"
 	"slices"
 	"strconv"
 
@@ -122,19 +121,11 @@ func (e *emitter) enqueue(s *model.Service, m *model.Method, outboxField string)
 	names := paramNames(m, scope)
 	receiver, key, err := scope.Free("o"), scope.Free("key"), scope.Free("err")
 
-	request := jen.Id(names[len(names)-1])
-	if !m.Request.Whole {
-		fields := make([]jen.Code, len(m.Params))
-		for i := range fields {
-			fields[i] = field(m.Request.Type.(*types.Struct).Field(i).Name(), jen.Id(names[i+1]))
-		}
-		request = e.message(m.Request).Values(fields...)
-	}
 	doc := fmt.Sprintf("%s queues a call of [%s.%[1]s] in the transaction that %[3]s carries, and returns the call's key.\n"+
 		"Without a transaction it fails, and queues nothing.\n\n%s", m.Name, s.Name, names[0], m.Doc)
 	e.decl(doc,
-		jen.Func().Params(jen.Id(receiver).Op("*").Id(s.Outbox.Name)).Id(m.Name).Params(ids(e.params(m, names))...).
+		jen.Func().Params(jen.Id(receiver).Op("*").Id(s.Outbox.Name)).Id(m.Name).Params(e.params(m, names)...).
 			Params(jen.Id(key).Add(e.builtin("string")), jen.Id(err).Add(e.builtin("error"))).Block(
-			jen.Return(e.qual(durablePkg, "Enqueue").Call(jen.Id(names[0]), jen.Id(receiver).Dot(outboxField), jen.Id(m.Var), request)),
+			jen.Return(e.qual(durablePkg, "Enqueue").Call(jen.Id(names[0]), jen.Id(receiver).Dot(outboxField), jen.Id(m.Var), e.pack(m.Request, names[1:]))),
 		))
 }

@@ -2,7 +2,6 @@ package emit
 
 import (
 	"fmt"
-	"go/types"
 
 	"github.com/dave/jennifer/jen"
 
@@ -30,6 +29,7 @@ func (e *emitter) service(s *model.Service) {
 	}
 }
 
+// sideType declares the struct of a client or a server, and has the compiler check that it implements s.
 func (e *emitter) sideType(s *model.Service, via side, runtimeType, doc string) {
 	if s.Doc != "" && !e.file.FromSpec {
 		doc += "\n\n" + s.Doc
@@ -101,24 +101,4 @@ func (e *emitter) handler(impl string, m *model.Method) jen.Code {
 		jen.List(ids(append(unpack("res", m.Response), "err"))...).Op("=").Add(call),
 		jen.Return(jen.Id("res"), jen.Err()),
 	)
-}
-
-// unpack lists the values that the variable, a message, carries.
-func unpack(variable string, m model.Message) []string {
-	if m.Whole {
-		return []string{variable}
-	}
-	var values []string
-	for f := range m.Type.(*types.Struct).Fields() {
-		values = append(values, variable+"."+f.Name())
-	}
-	return values
-}
-
-func ids(names []string) []jen.Code {
-	codes := make([]jen.Code, len(names))
-	for i, name := range names {
-		codes[i] = jen.Id(name)
-	}
-	return codes
 }

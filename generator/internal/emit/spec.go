@@ -35,7 +35,7 @@ func (e *emitter) specDecls() {
 		}
 		methods := make([]jen.Code, len(s.Methods))
 		for i, m := range s.Methods {
-			methods[i] = comment(m.Doc).Id(m.Name).Id(e.signature(m, e.params(m, paramNames(m, model.Scope{}))))
+			methods[i] = comment(m.Doc).Id(m.Name).Params(e.params(m, paramNames(m, model.Scope{}))...).Add(e.results(m))
 		}
 		e.decl(cmp.Or(s.Doc, s.Name+" is a service that the spec declares."), jen.Type().Id(s.Name).Interface(methods...))
 	}

@@ -32,7 +32,7 @@ func generate(text string) (code, document []byte, err error) {
 	var problems diag.List
 	if file := Parse("spec.yaml", []byte(text), "", &problems); file != nil {
 		(&model.Validator{Names: model.NewNames(), Problems: &problems}).Validate([]*model.File{file})
-		if code = emit.File(file, problems.Len() == 0, &problems); code != nil {
+		if code = emit.File(file, problems.Len() > 0, &problems); code != nil {
 			document = openapi.File(file, &problems)
 		}
 	}
