@@ -281,6 +281,22 @@ func TestAGoFileIsRefusedWithThePatternOfItsPackage(t *testing.T) {
 	}
 }
 
+func TestTheLimitOnNestingIsNamed(t *testing.T) {
+	t.Parallel()
+	nested := func(depth int) generator.Config {
+		source := strings.Replace(service("m", "Bank"), "Context)", "Context, T1)", 1)
+		for i := 1; i < depth; i++ {
+			source += fmt.Sprintf("type T%d []T%d\n", i, i+1)
+		}
+		return newModule(t, map[string]string{"bank.go": source + fmt.Sprintf("type T%d int\n", depth)})
+	}
+	generate(t, nested(1000))
+	const want = "Do: arg1: its type is nested more than 1000 deep"
+	wantError(t, nested(1001), want)
+	endless := strings.Replace(service("m", "Bank"), "Context)", "Context, T[int])", 1) + "type T[E any] struct{ A, B *T[[]E] }\n"
+	wantError(t, newModule(t, map[string]string{"bank.go": endless}), want)
+}
+
 func TestLikelyMistakesGetWarnings(t *testing.T) {
 	t.Parallel()
 	report := generate(t, newModule(t, map[string]string{"dep.go": pinger}))

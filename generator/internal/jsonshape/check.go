@@ -40,15 +40,20 @@ type Checker struct {
 	seen, seenInDecoder typeutil.Map
 	losses              []Loss
 	depth               int
+	tooDeep             bool // once set, the rest of the type is skipped
 }
 
-// A generic type that instantiates itself with ever larger arguments has no end.
+// maxDepth limits how deeply types may be nested. Without a limit, the check would never end
+// on a generic type that instantiates itself with ever larger arguments.
 const maxDepth = 1000
 
 // Check returns the losses in t, which is declared at pos. Messages call it path, and directives name.
 func (c *Checker) Check(t types.Type, path, name string, pos token.Pos) []Loss {
-	c.losses = nil
-	c.visit(t, place{path: path, name: name, pos: pos, declared: pos})
+	c.losses, c.tooDeep = nil, false
+	root := place{path: path, name: name, pos: pos, declared: pos}
+	if c.visit(t, root); c.tooDeep {
+		c.refuse(root, "its type is nested more than %d deep, counting each field, element and pointer; make it flatter, or let a type refer to itself", maxDepth)
+	}
 	return c.losses
 }
 
@@ -70,11 +75,9 @@ func (c *Checker) doubt(at place, name, format string, args ...any) {
 func typeString(t types.Type) string { return types.TypeString(t, (*types.Package).Name) }
 
 func (c *Checker) visit(t types.Type, at place) {
-	if c.depth++; c.depth > maxDepth {
-		c.losses = append(c.losses, Loss{Path: "a type", Pos: at.pos, Invalid: at.declared})
-	}
+	c.depth++
 	defer func() { c.depth-- }()
-	if c.depth > maxDepth || !c.checkMarshalers(t, at) {
+	if c.tooDeep = c.tooDeep || c.depth > maxDepth; c.tooDeep || !c.checkMarshalers(t, at) {
 		return
 	}
 	at.inDecoder = at.inDecoder || findMethod(t, "UnmarshalJSON").found()
