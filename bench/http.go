@@ -24,7 +24,7 @@ import (
 // collecting another's records.
 func measureHTTP() {
 	names := []string{"bare net/http", "idemgen with memstore", "bare Fiber", "Fiber with its idempotency middleware"}
-	starts := []func() (workload, func()){startBareHTTP, startGenerated, fiberStarter(false), fiberStarter(true)}
+	starts := []func() (workload, func()){startBareHTTP, startGenerated, fiberStarter(false, false), fiberStarter(true, true)}
 	for _, callers := range callerCounts {
 		var trials []trial
 		for _, start := range starts {
@@ -49,13 +49,15 @@ func newHTTPClient() *http.Client {
 	return &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: poolSize}}
 }
 
+var postEntry = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	var entry Entry
+	check(json.NewDecoder(r.Body).Decode(&entry))
+	w.Header().Set("Content-Type", "application/json")
+	check(json.NewEncoder(w).Encode(receiptFor(entry)))
+})
+
 func startBareHTTP() (workload, func()) {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var entry Entry
-		check(json.NewDecoder(r.Body).Decode(&entry))
-		w.Header().Set("Content-Type", "application/json")
-		check(json.NewEncoder(w).Encode(receiptFor(entry)))
-	}))
+	server := httptest.NewServer(postEntry)
 	return postingJSON(newHTTPClient(), server.URL, ""), server.Close
 }
 
@@ -66,12 +68,14 @@ func startGenerated() (workload, func()) {
 	return posting(client.Post), func() { server.Close(); check(store.Close()) }
 }
 
-func fiberStarter(deduplicated bool) func() (workload, func()) {
+func fiberStarter(deduplicated, keysSent bool) func() (workload, func()) {
 	return func() (workload, func()) {
 		app, client, keyHeader := fiber.New(), newHTTPClient(), ""
 		if deduplicated {
 			// Its store can't be closed, so the records are left to expire.
 			app.Use(idempotency.New(idempotency.Config{Lifetime: time.Second}))
+		}
+		if keysSent {
 			keyHeader = idempotency.ConfigDefault.KeyHeader
 		}
 		app.Post("/Ledger/Post", func(c fiber.Ctx) error {

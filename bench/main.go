@@ -37,6 +37,7 @@ var sections = []struct {
 	{"outbox", measureOutbox},
 	{"overload", measureOverload},
 	{"http", measureHTTP},
+	{"middleware", measureMiddleware},
 	{"wrapper", measureWrapper},
 	{"payload", measurePayload},
 	{"snowflake", measureSnowflake},

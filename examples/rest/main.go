@@ -1,4 +1,9 @@
-// Rest keeps a hand-written route, and makes it safe to retry. Send this twice:
+// Rest makes hand-written routes safe to retry, in two ways. The routes of invoices.go are
+// ordinary handlers behind the middleware. Send this twice, and one invoice is made:
+//
+//	curl -i localhost:8080/customers/alice/invoices -H 'Idempotency-Key: k1' -d '{"cents": 250}'
+//
+// The route of routes.go calls a generated service, whose other callers share its records:
 //
 //	curl -i localhost:8080/accounts/alice/transfers -H 'Idempotency-Key: k1' -d '{"payee": "bob", "cents": 250}'
 package main
@@ -16,6 +21,7 @@ import (
 
 	"github.com/idemgen/idemgen/examples/bank"
 	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/idemhttp"
 	"github.com/idemgen/idemgen/runtime/store/sqlitestore"
 	"github.com/idemgen/idemgen/runtime/store/sqlstore"
 )
@@ -39,11 +45,15 @@ func serve(ctx context.Context, addr, path string, keyless bool) error {
 		return err
 	}
 	defer func() { _ = store.Close() }()
-	service, err := newService(ctx, store, keyless)
+	var opts []idem.ServerOption
+	if keyless {
+		opts = append(opts, idem.WithMissingKeysAllowed())
+	}
+	routes, drain, err := newRoutes(ctx, store, opts...)
 	if err != nil {
 		return err
 	}
-	server := &http.Server{Addr: addr, Handler: newRoutes(service), ReadTimeout: 30 * time.Second}
+	server := &http.Server{Addr: addr, Handler: routes, ReadTimeout: 30 * time.Second}
 	failed := make(chan error, 1)
 	go func() { failed <- server.ListenAndServe() }()
 	select {
@@ -53,23 +63,35 @@ func serve(ctx context.Context, addr, path string, keyless bool) error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	return errors.Join(server.Shutdown(ctx), service.IdemServer().Drain(ctx))
+	return errors.Join(server.Shutdown(ctx), drain(ctx))
 }
 
-func newService(ctx context.Context, store *sqlstore.Store, keyless bool) (*bank.BankServer, error) {
+// newRoutes returns the routes, and a function that waits for their handlers at shutdown.
+func newRoutes(ctx context.Context, store *sqlstore.Store, opts ...idem.ServerOption) (http.Handler, func(context.Context) error, error) {
+	routes := http.NewServeMux()
+
+	invoices, err := newInvoiceRoutes(ctx, store)
+	if err != nil {
+		return nil, nil, err
+	}
+	protect, err := idemhttp.NewMiddleware(store, idem.Unscoped, idem.Dedupe{Mode: idem.ModeTx}, idemhttp.WithServerOptions(opts...))
+	if err != nil {
+		return nil, nil, err
+	}
+	routes.Handle("/customers/", protect(invoices))
+
+	// A generated service claims its keys itself, so its route is not behind the middleware.
 	ledger, err := bank.NewLedger(ctx, store, map[string]int64{"alice": 100_00, "bob": 100_00})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	var opts []idem.ServerOption
-	if keyless {
-		opts = append(opts, idem.WithMissingKeysAllowed())
+	service, err := bank.NewBankServer(ledger, store, idem.Unscoped, opts...)
+	if err != nil {
+		return nil, nil, err
 	}
-	return bank.NewBankServer(ledger, store, idem.Unscoped, opts...)
-}
-
-func newRoutes(service *bank.BankServer) http.Handler {
-	routes := http.NewServeMux()
 	routes.Handle("POST /accounts/{account}/transfers", transferRoute{service})
-	return routes
+
+	return routes, func(ctx context.Context) error {
+		return errors.Join(idemhttp.ServerOf(protect).Drain(ctx), service.IdemServer().Drain(ctx))
+	}, nil
 }

@@ -8,17 +8,54 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/idemgen/idemgen/runtime/idem"
 	"github.com/idemgen/idemgen/runtime/idemhttp"
 	"github.com/idemgen/idemgen/runtime/store/sqlitestore"
+	"github.com/idemgen/idemgen/runtime/store/sqlstore"
 )
 
-func TestTheRoute(t *testing.T) {
+func openStore(t *testing.T) *sqlstore.Store {
 	store, err := sqlitestore.Open(t.Context(), filepath.Join(t.TempDir(), "rest.db"))
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer func() { _ = store.Close() }()
+	t.Cleanup(func() { _ = store.Close() })
+	return store
+}
 
+func TestTheInvoiceRoutes(t *testing.T) {
+	routes, drain, err := newRoutes(t.Context(), openStore(t))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range []struct {
+		verb, key, body string
+		status          int
+		want            string
+	}{
+		{"POST", "k1", `{"cents": 250}`, 201, `{"id":1}`},
+		{"POST", "k1", `{"cents":250}`, 201, `{"id":1}`},
+		{"POST", "k1", `{"cents": 999}`, 422, "key_reused"},
+		{"POST", "", `{"cents": 250}`, 400, "missing_key"},
+		{"POST", "k2", `{"cents": -1}`, 400, "positive"},
+		{"POST", "k3", `{"cents": 9999}`, 402, "credit limit"},
+		{"GET", "", "", 200, `{"owed":250}`},
+	} {
+		request, got := httptest.NewRequest(c.verb, "/customers/alice/invoices", strings.NewReader(c.body)), httptest.NewRecorder()
+		if c.key != "" {
+			request.Header.Set(idemhttp.HeaderKey, c.key)
+		}
+		if routes.ServeHTTP(got, request); got.Code != c.status || !strings.Contains(got.Body.String(), c.want) {
+			t.Errorf("got %d %s; want %+v", got.Code, got.Body, c)
+		}
+	}
+	if err := drain(t.Context()); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestTheTransferRoute(t *testing.T) {
+	store := openStore(t)
 	for i, c := range []struct {
 		keyless      bool
 		account, key string
@@ -38,7 +75,11 @@ func TestTheRoute(t *testing.T) {
 		{true, "alice", "", 250, 201, false, `{"id":3,"balance":9250}`},
 		{true, "alice", "k1", 250, 201, true, `{"id":1,"balance":9750}`},
 	} {
-		service, err := newService(t.Context(), store, c.keyless)
+		var opts []idem.ServerOption
+		if c.keyless {
+			opts = append(opts, idem.WithMissingKeysAllowed())
+		}
+		routes, _, err := newRoutes(t.Context(), store, opts...)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -47,7 +88,7 @@ func TestTheRoute(t *testing.T) {
 		if c.key != "" {
 			request.Header.Set(idemhttp.HeaderKey, c.key)
 		}
-		newRoutes(service).ServeHTTP(got, request)
+		routes.ServeHTTP(got, request)
 		if replayed := got.Header().Get(idemhttp.HeaderReplayed) == "true"; got.Code != c.status || replayed != c.replayed || !strings.Contains(got.Body.String(), c.body) {
 			t.Errorf("request %d: got %d, replayed %t, %s; want %+v", i, got.Code, replayed, got.Body, c)
 		}

@@ -20,9 +20,10 @@ func (c *serverCall) serveLeased(ctx context.Context) Response {
 	c.claim.State, c.claim.Lease = StateRunning, c.method.dedupe.Lease
 	asked := time.Now()
 	record, err := c.store.Insert(ctx, c.claim)
-	ranBefore := false
+	ranBefore, unfinishedBefore := false, false
 	if err == nil && c.canTakeOver(record) {
 		asked, ranBefore = time.Now(), !neverStarted(record)
+		unfinishedBefore = ranBefore && !reply.IsRefusedToken(record.Token)
 		record, err = c.update(ctx, Update{Write: c.claim.Write, IfToken: record.Token, IfState: StateLapsed})
 	}
 	if err == nil && record.Token == c.claim.Token && time.Since(asked) > c.claim.Lease/3 {
@@ -44,7 +45,7 @@ func (c *serverCall) serveLeased(ctx context.Context) Response {
 
 	answer, err := c.runLeased(ctx, asked)
 	if err != nil {
-		return c.giveUpLease(ctx, err)
+		return c.giveUpLease(ctx, err, unfinishedBefore)
 	}
 	if ranBefore && answer.Failed() {
 		answer.Kind = reply.FailureInDoubt

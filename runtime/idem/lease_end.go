@@ -46,16 +46,21 @@ func (c *serverCall) recordLeased(ctx context.Context, answer reply.Reply) Respo
 }
 
 // giveUpLease ends an attempt that has no answer. The record stays, to remember
-// that an attempt ran.
-func (c *serverCall) giveUpLease(ctx context.Context, cause error) Response {
+// that an attempt ran. If every attempt has only turned its caller away, as with a 401,
+// the record is marked as one that needs no operator.
+func (c *serverCall) giveUpLease(ctx context.Context, cause error, unfinishedBefore bool) Response {
 	var response Response
+	token := reply.NewToken() // The token changes, or a late renewal would take the lease back.
+
 	if refusal, ok := cause.(*finalError); ok { //nolint:errorlint // run returns it unwrapped.
 		response.Problem = refusal.Problem
+		if refusal.Status < 500 && !unfinishedBefore {
+			token = reply.NewRefusedToken()
+		}
 	} else {
 		response = c.fail(ctx, ErrInternal, "idem: handler failed", cause)
 	}
-	// The token changes, or a late renewal would take the lease back.
-	update := c.lastUpdate(StateLapsed, reply.NewToken(), nil)
+	update := c.lastUpdate(StateLapsed, token, nil)
 	if !c.mayRerun() || errors.Is(cause, seam.ErrUnrecordable) {
 		update = c.lastUpdate(StateIndeterminate, c.claim.Token, nil)
 	}

@@ -22,6 +22,8 @@ var (
 	lease = idem.Dedupe{Mode: idem.ModeLease}
 	tx    = idem.Dedupe{Mode: idem.ModeTx}
 
+	recordOfK = idem.RecordID{Key: "k", Service: "idemhttp", Method: "Middleware"}
+
 	quiet = idemhttp.WithServerOptions(idem.WithLogger(slog.New(slog.DiscardHandler)))
 )
 

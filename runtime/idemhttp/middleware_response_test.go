@@ -54,7 +54,7 @@ func TestAReplayHasTheHandlersLastingHeaders(t *testing.T) {
 				t.Errorf("%s: got %d %v; want %d %v", c.id, got.status, got.header, status, c.want)
 			}
 		}
-		record, err := s.store.Get(t.Context(), idem.RecordID{Key: "k", Service: "idemhttp", Method: "Middleware"})
+		record, err := s.store.Get(t.Context(), recordOfK)
 		if stored := string(record.Reply); err != nil || !strings.Contains(stored, "no-store") || strings.Contains(stored, "secret") {
 			t.Errorf("the record has %q, %v", stored, err)
 		}

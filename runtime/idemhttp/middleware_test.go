@@ -15,6 +15,7 @@ import (
 	"github.com/idemgen/idemgen/runtime/idem"
 	"github.com/idemgen/idemgen/runtime/idemhttp"
 	"github.com/idemgen/idemgen/runtime/idemops"
+	"github.com/idemgen/idemgen/runtime/internal/reply"
 	"github.com/idemgen/idemgen/runtime/store/memstore"
 )
 
@@ -120,6 +121,22 @@ func TestAFailureAfterAnUnfinishedLeaseIsInDoubt(t *testing.T) {
 	send(s, order("k", "")).want(t, "503 ")
 	send(s, order("k", "")).want(t, "402  in doubt")
 	send(s, order("k", "")).want(t, "402  replayed in doubt")
+}
+
+func TestALeaseThatWasOnlyRefusedNeedsNoOperator(t *testing.T) {
+	status := 0
+	s := newSite(t, lease, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(status) })
+	for i, c := range []struct {
+		status int
+		marked bool
+	}{{401, true}, {429, true}, {503, false}, {401, false}, {401, false}} {
+		status = c.status
+		send(s, order("k", ""))
+		record, err := s.store.Get(t.Context(), recordOfK)
+		if err != nil || record.State != idem.StateLapsed || reply.IsRefusedToken(record.Token) != c.marked {
+			t.Errorf("after request %d, got %+v, %v", i, record, err)
+		}
+	}
 }
 
 func TestAPanicIsPassedOnAndFreesTheKey(t *testing.T) {
@@ -284,7 +301,6 @@ func TestAConflictIsLeftToTheCallersRetry(t *testing.T) {
 }
 
 func TestAnOperatorSettlesAndErasesARequest(t *testing.T) {
-	id := idem.RecordID{Key: "k", Service: "idemhttp", Method: "Middleware"}
 	for want, answer := range map[string]idemops.Answer{
 		"201 found replayed":    {Codec: "http", Result: []byte("201\nContent-Type: text/plain\n\nfound")},
 		"402 no replayed":       {Failure: &idem.Problem{Status: 402, Code: "http_402", Data: []byte("402\n\nno")}},
@@ -293,7 +309,7 @@ func TestAnOperatorSettlesAndErasesARequest(t *testing.T) {
 	} {
 		s := newSite(t, lease, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusGatewayTimeout) })
 		send(s, order("k", ""))
-		if err := idemops.Settle(t.Context(), s.store, id, answer); err != nil {
+		if err := idemops.Settle(t.Context(), s.store, recordOfK, answer); err != nil {
 			t.Fatal(err)
 		}
 		send(s, order("k", "")).want(t, want)
