@@ -4,10 +4,11 @@
 //
 //	idemgen [-check] [-tags LIST] [-openapi] [-lock] [-allow-breaking] [PACKAGES | SPEC.yaml ...]
 //	idemgen init [-yaml] [-store sqlite|postgres|mysql] DIR
+//	idemgen vet [-tags LIST] [PACKAGES]
 //	idemgen key KEY
 //	idemgen version
 //
-// It exits with 0 when done or up to date, with 1 when -check finds output that is not, and with 2 for bad usage or input.
+// It exits with 0 when done or up to date, with 1 when -check finds output that is not or vet finds a mistake, and with 2 for bad usage or input.
 package main
 
 import (
@@ -27,6 +28,8 @@ const usage = `Usage:
         generate NAME.idem.go beside each declaration (default: the current package)
   idemgen init [-yaml] [-store sqlite|postgres|mysql] DIR
         write a service to start from
+  idemgen vet [-tags LIST] [PACKAGES]
+        report effects that a retry would repeat or lose
   idemgen key KEY
         print the time, datacenter, worker and sequence of a generated key
   idemgen version
@@ -38,6 +41,9 @@ var (
 )
 
 func main() {
+	if calledByGoVet(os.Args[1:]) {
+		serveGoVet()
+	}
 	os.Exit(run(context.Background(), os.Args[1:], os.Stdout, os.Stderr))
 }
 
@@ -60,7 +66,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	if !errors.Is(err, errReported) {
 		out.warnf("%v\n", err)
 	}
-	if errors.Is(err, errOutOfDate) {
+	if errors.Is(err, errOutOfDate) || errors.Is(err, errFindings) {
 		return 1
 	}
 	return 2
@@ -68,6 +74,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 
 var subcommands = map[string]func(context.Context, console, []string) error{
 	"init":    initProject,
+	"vet":     vet,
 	"key":     printKey,
 	"version": printVersion,
 	"help":    func(ctx context.Context, out console, _ []string) error { return generate(ctx, out, []string{"-h"}) },

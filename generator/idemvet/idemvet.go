@@ -1,0 +1,74 @@
+// Package idemvet finds the mistakes with which a handler, or a caller, breaks idemgen's promises.
+// It is what idemgen vet runs, and any other driver of go/analysis can run it too.
+//
+// The analysis has three parts. Each function is reduced to a summary: the calls that may matter, with
+// their arguments written in terms of the function's parameters (value.go, evaluate.go). A caller
+// puts its own arguments into the summary of its callee, which is how a call is followed, also into
+// another package (calls.go). Once enough is known of a call, the rules judge it (rules.go).
+// What stays unknown is not reported, since a check that gives false alarms gets switched off.
+package idemvet
+
+import (
+	"go/types"
+	"strings"
+
+	"golang.org/x/tools/go/analysis"
+)
+
+// Analyzer reports what a handler does outside its transaction or its steps, a key or a
+// step name that a loop uses for different items, and a handler that changes its arguments.
+var Analyzer = &analysis.Analyzer{
+	Name: "idemvet",
+	Doc: `find effects that a retry would repeat or lose
+
+It reports writes through a pool and outgoing calls in a transaction, effects outside
+the steps of a steps handler, one key or step name for all the items of a loop, and
+handlers that change their arguments. A comment "//idemvet:ignore REASON" on the line
+of a finding, or on the line above, silences it.`,
+	Run:       run,
+	FactTypes: []analysis.Fact{new(summary), new(packageFact)},
+}
+
+func run(pass *analysis.Pass) (any, error) {
+	if !worthReading(pass) {
+		return nil, nil
+	}
+	p := newProgram(pass)
+	for _, fn := range p.functions {
+		p.summarize(fn)
+	}
+	p.checkImplementations()
+	p.exportFacts()
+	return nil, nil
+}
+
+// worthReading reports whether the package's functions need summaries. Passing over the others saves most of the time.
+func worthReading(pass *analysis.Pass) bool {
+	path := pass.Pkg.Path()
+	firstElement, _, _ := strings.Cut(path, "/")
+	inModule := pass.Module != nil && pass.Module.Path != "" && pass.Module.Path != "std"
+	switch {
+	case isKnownLibrary(path), !inModule && !strings.Contains(firstElement, "."):
+		return false
+	case isOwnCode(pass):
+		return true
+	}
+	for _, imported := range pass.Pkg.Imports() {
+		if leadsToEffects(pass, imported) {
+			return true
+		}
+	}
+	return false
+}
+
+// isOwnCode reports whether the package is in a module that is being worked on, and so has no version.
+func isOwnCode(pass *analysis.Pass) bool { return pass.Module == nil || pass.Module.Version == "" }
+
+func leadsToEffects(pass *analysis.Pass, imported *types.Package) bool {
+	switch path := imported.Path(); path {
+	case "context", "database/sql", "net/http":
+		return true
+	default:
+		return isKnownLibrary(path) || pass.ImportPackageFact(imported, new(packageFact))
+	}
+}

@@ -1,0 +1,110 @@
+package idemvet_test
+
+import (
+	"fmt"
+	"go/token"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+	"testing"
+
+	"golang.org/x/tools/go/analysis"
+	"golang.org/x/tools/go/analysis/checker"
+	"golang.org/x/tools/go/packages"
+
+	"github.com/idemgen/idemgen/generator"
+	"github.com/idemgen/idemgen/generator/idemvet"
+)
+
+// analyzed runs the analyzer once for all tests. The sanity check passes each fact through its encoding, as go vet does.
+var analyzed = sync.OnceValues(func() (*checker.Graph, error) {
+	config := &packages.Config{Mode: packages.LoadAllSyntax | packages.NeedModule, Tests: true}
+	// A pattern with dots would skip testdata.
+	folders, _ := filepath.Glob("testdata/*")
+	for i := range folders {
+		folders[i] = "./" + folders[i]
+	}
+	loaded, err := packages.Load(config, folders...)
+	if err != nil || packages.PrintErrors(loaded) > 0 {
+		return nil, fmt.Errorf("the cases do not load: %w", err)
+	}
+	return checker.Analyze([]*analysis.Analyzer{idemvet.Analyzer}, loaded, &checker.Options{SanityCheck: true})
+})
+
+var wantComment = regexp.MustCompile(`^/[/*] want (.*?)(?: \*/)?$`)
+
+// check compares the findings in a package of testdata with its comments. A comment
+// "want TEXT" asks for exactly one finding on its line, which contains TEXT.
+func check(t *testing.T, name string) {
+	t.Helper()
+	graph, err := analyzed()
+	if err != nil {
+		t.Fatal(err)
+	}
+	checked := false
+	for _, action := range graph.Roots {
+		if action.Package.Name != name {
+			continue
+		}
+		if checked = true; action.Err != nil {
+			t.Fatal(action.Err)
+		}
+		lineOf := func(pos token.Pos) string {
+			position := action.Package.Fset.Position(pos)
+			return fmt.Sprintf("%s:%d", position.Filename, position.Line)
+		}
+		wanted := map[string]string{}
+		for _, file := range action.Package.Syntax {
+			for _, group := range file.Comments {
+				for _, comment := range group.List {
+					if match := wantComment.FindStringSubmatch(comment.Text); match != nil {
+						wanted[lineOf(comment.Pos())] = match[1]
+					}
+				}
+			}
+		}
+		for _, finding := range action.Diagnostics {
+			line := lineOf(finding.Pos)
+			if text, ok := wanted[line]; !ok || !strings.Contains(finding.Message, text) {
+				t.Errorf("%s: got %q, want %q", line, finding.Message, text)
+			}
+			delete(wanted, line)
+		}
+		for line, text := range wanted {
+			t.Errorf("%s: got no finding, want %q", line, text)
+		}
+	}
+	if !checked {
+		t.Fatalf("testdata has no package %s", name)
+	}
+}
+
+func TestWritesOutsideTheTransaction(t *testing.T) { check(t, "writes") }
+func TestCallsFromATransaction(t *testing.T)       { check(t, "calls") }
+func TestEffectsOutsideStepsAndNames(t *testing.T) { check(t, "steps") }
+func TestOneKeyInALoop(t *testing.T)               { check(t, "loops") }
+func TestChangedArguments(t *testing.T)            { check(t, "arguments") }
+func TestComments(t *testing.T)                    { check(t, "comments") }
+func TestServiceDeclaredInYAML(t *testing.T)       { check(t, "spec") }
+
+func TestMistakesInTheWiring(t *testing.T) {
+	check(t, "shop")
+	check(t, "wiring")
+}
+
+func TestHelpersAreNotAtFaultByThemselves(t *testing.T) {
+	for _, name := range []string{"api", "plain", "provider", "queries", "repo"} {
+		check(t, name)
+	}
+}
+
+// The analyzer learns the modes from generated code, so the cases must have today's. One of them is full of its comments.
+func TestGeneratorAcceptsTheCases(t *testing.T) {
+	report, err := generator.Check(t.Context(), generator.Config{Patterns: []string{"./testdata/api", "./testdata/comments", "./testdata/spec"}})
+	if err != nil || len(report.Changes) > 0 || len(report.Warnings) > 0 {
+		t.Errorf("got %+v and error %v; if the output is stale, run go generate ./generator/idemvet", report, err)
+	}
+}
+
+//go:generate go tool idemgen ./testdata/api ./testdata/comments ./testdata/spec

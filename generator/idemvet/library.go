@@ -1,0 +1,227 @@
+package idemvet
+
+// This file knows the libraries whose code is not read: the runtime, the standard library, pgx and gRPC.
+
+import (
+	"go/types"
+	"slices"
+	"strings"
+)
+
+const (
+	runtimePath = "github.com/idemgen/idemgen/runtime/"
+	idemPath    = runtimePath + "idem"
+	durablePath = runtimePath + "durable"
+	pgxPath     = "github.com/jackc/pgx/"
+	grpcPath    = "google.golang.org/grpc"
+)
+
+func isKnownLibrary(path string) bool {
+	return slices.ContainsFunc([]string{runtimePath, pgxPath, grpcPath + "/", "google.golang.org/protobuf/"},
+		func(prefix string) bool { return strings.HasPrefix(path+"/", prefix) })
+}
+
+// A callee is a function or a method, with all that the analysis needs from its declaration.
+type callee struct {
+	Name     string // It is the name that nameOf gives.
+	Method   string // It is the name without package and receiver.
+	Role     role
+	Abstract bool // It is a method of an interface.
+	Followed bool // It is set if a call through an interface may lead to an effect.
+	Operand  int  // It is the index of the argument that the role speaks of, or 0 if there is none. A receiver is the first argument.
+}
+
+// A role is what a function is known to do.
+type role uint8
+
+const (
+	roleNone     role = iota
+	roleComputes      // Its result depends on its arguments alone.
+	roleOnce          // It runs a function once for the process, and not for each call.
+	roleBackground
+	roleNamesKey
+	roleStepKey
+	roleStoreDB
+
+	roleExec    // The operand is the statement.
+	roleQuery   // The operand is the statement.
+	roleCopy    // It is pgx's CopyFrom.
+	roleBatch   // The operand is pgx's batch.
+	roleBegin   // It returns a transaction or a connection of its receiver.
+	rolePrepare // The operand is the statement.
+	roleRebind  // It returns the prepared statement that is its operand, for use in its receiver.
+
+	roleNewRequest // The operand is the verb.
+	roleSameRequest
+	roleSend
+	rolePost
+	roleHeader
+	roleGRPC // The operand, if any, is the name of the method.
+
+	roleHandler
+	roleClient
+	roleEnqueue
+	roleAnswer
+	roleTxStep
+	roleCallStep
+	roleInTx
+	roleAfterCommit
+)
+
+var rolesByName = map[string]role{
+	"context.Background": roleBackground,
+	"context.TODO":       roleBackground,
+	"(*sync.Once).Do":    roleOnce,
+
+	"net/http.NewRequest":                roleNewRequest,
+	"net/http.NewRequestWithContext":     roleNewRequest,
+	"(*net/http.Request).WithContext":    roleSameRequest,
+	"(*net/http.Request).Clone":          roleSameRequest,
+	"net/http.Post":                      rolePost,
+	"net/http.PostForm":                  rolePost,
+	"(*net/http.Client).Post":            rolePost,
+	"(*net/http.Client).PostForm":        rolePost,
+	"(*net/http.Client).Do":              roleSend,
+	"(*net/http.Transport).RoundTrip":    roleSend,
+	"(net/http.Header).Set":              roleHeader,
+	"(net/http.Header).Add":              roleHeader,
+	idemPath + ".ContextWithKey":         roleNamesKey,
+	idemPath + ".ContextWithStep":        roleNamesKey,
+	idemPath + ".StepKey":                roleStepKey,
+	idemPath + ".HandlerKey":             roleComputes,
+	idemPath + ".IntKey":                 roleComputes,
+	idemPath + ".AfterCommit":            roleAfterCommit,
+	durablePath + ".Tx":                  roleTxStep,
+	durablePath + ".Call":                roleCallStep,
+	durablePath + ".Queued":              roleAnswer,
+	durablePath + ".Enqueue":             roleEnqueue,
+	"(*" + durablePath + ".Worker).InTx": roleInTx,
+
+	"(*" + idemPath + ".Method[Req, Res]).Handler": roleHandler,
+	"(*" + idemPath + ".Method[Req, Res]).Call":    roleClient,
+}
+
+// rolesOfHandles has the methods of pools, connections, transactions and statements, without the suffix "Context".
+var rolesOfHandles = map[string]role{
+	"Exec": roleExec, "Query": roleQuery, "QueryRow": roleQuery, "CopyFrom": roleCopy, "SendBatch": roleBatch,
+	"Begin": roleBegin, "BeginTx": roleBegin, "Conn": roleBegin, "Acquire": roleBegin, "Prepare": rolePrepare, "Stmt": roleRebind,
+}
+
+func calleeOf(fn *types.Func) callee {
+	fn = fn.Origin()
+	signature := fn.Signature()
+	c := callee{Name: fn.FullName(), Method: fn.Name(), Abstract: signature.Recv() != nil && types.IsInterface(signature.Recv().Type())}
+	c.Role = roleOf(fn, c.Abstract)
+	c.Followed = c.Role != roleNone || indexOfParam(signature, isContext) >= 0
+	switch c.Role {
+	case roleBatch, roleRebind:
+		c.Operand = signature.Params().Len()
+	default:
+		if c.Operand = indexOfParam(signature, isString); signature.Recv() != nil {
+			c.Operand++
+		}
+	}
+	return c
+}
+
+func roleOf(fn *types.Func, abstract bool) role {
+	if known, ok := rolesByName[fn.FullName()]; ok || fn.Pkg() == nil {
+		return known
+	}
+	path, signature := fn.Pkg().Path(), fn.Signature()
+	params, results := signature.Params(), signature.Results()
+	switch {
+	case signature.Recv() == nil && slices.Contains([]string{"cmp", "path", "strconv", "strings"}, path),
+		path == "fmt" && strings.HasPrefix(fn.Name(), "Sprint"):
+		return roleComputes
+	case signature.Recv() == nil || results.Len() == 0:
+		return roleNone
+	case isStore(signature.Recv().Type()) && params.Len() == 1 && isContext(params.At(0).Type()) && isHandle(results.At(0).Type()):
+		return roleStoreDB
+	// Interfaces are known by the types in their methods, since every data layer and every client declares its own.
+	case isDatabasePackage(path), abstract && isDatabasePackage(packageOf(results.At(0).Type())),
+		abstract && fn.Name() == "CopyFrom" && params.Len() > 1 && isDatabasePackage(packageOf(params.At(1).Type())):
+		return rolesOfHandles[strings.TrimSuffix(fn.Name(), "Context")]
+	case abstract && params.Len() == 1 && isNamed(params.At(0).Type(), "net/http", "Request") && isNamed(results.At(0).Type(), "net/http", "Response"):
+		return roleSend
+	case (abstract || path == grpcPath) && signature.Variadic() && isContext(params.At(0).Type()) && fn.Name() != "NewStream":
+		if options, ok := params.At(params.Len() - 1).Type().(*types.Slice); ok && isNamed(options.Elem(), grpcPath, "CallOption") {
+			return roleGRPC
+		}
+	}
+	return roleNone
+}
+
+func indexOfParam(signature *types.Signature, matches func(types.Type) bool) int {
+	return slices.IndexFunc(slices.Collect(signature.Params().Variables()), func(v *types.Var) bool { return matches(v.Type()) })
+}
+
+// declarationOf returns the named type that t is or points to, or nil.
+func declarationOf(t types.Type) *types.TypeName {
+	if pointer, ok := types.Unalias(t).(*types.Pointer); ok {
+		t = pointer.Elem()
+	}
+	if named, ok := types.Unalias(t).(*types.Named); ok && named.Obj().Pkg() != nil {
+		return named.Obj()
+	}
+	return nil
+}
+
+func packageOf(t types.Type) string {
+	if declared := declarationOf(t); declared != nil {
+		return declared.Pkg().Path()
+	}
+	return ""
+}
+
+func isNamed(t types.Type, path string, names ...string) bool {
+	return packageOf(t) == path && slices.Contains(names, declarationOf(t).Name())
+}
+
+func isDatabasePackage(path string) bool {
+	return path == "database/sql" || strings.HasPrefix(path, pgxPath) || strings.HasPrefix(path, "github.com/jackc/pgconn")
+}
+
+func isStore(t types.Type) bool { return strings.HasPrefix(packageOf(t), runtimePath+"store/") }
+
+// isPool reports whether what is written through a value of type t is never part of a call's transaction.
+func isPool(t types.Type) bool {
+	path := packageOf(t)
+	return isNamed(t, "database/sql", "DB", "Conn") || isDatabasePackage(path) && strings.HasSuffix(path, "/pgxpool") && isNamed(t, path, "Pool", "Conn")
+}
+
+// isHandle reports whether t is a type of a driver or a store through which statements run.
+func isHandle(t types.Type) bool {
+	return (isStore(t) || isDatabasePackage(packageOf(t))) && isNamed(t, packageOf(t), "DB", "Pool", "Conn", "Tx")
+}
+
+// isTransaction goes by the name, so that the transactions of data layers such as sqlx count too.
+func isTransaction(t types.Type) bool {
+	declared := declarationOf(t)
+	return declared != nil && declared.Name() == "Tx"
+}
+
+func isContext(t types.Type) bool {
+	_, isPointer := t.(*types.Pointer)
+	return !isPointer && isNamed(t, "context", "Context")
+}
+
+func isString(t types.Type) bool { return t.Underlying() == types.Typ[types.String] }
+func isError(t types.Type) bool  { return t == types.Universe.Lookup("error").Type() }
+
+func isFunction(t types.Type) bool {
+	_, ok := t.Underlying().(*types.Signature)
+	return ok
+}
+
+// fieldOf returns a field of the struct that t is or points to, as it was declared.
+func fieldOf(t types.Type, index int) *types.Var {
+	switch t := t.Underlying().(type) {
+	case *types.Pointer:
+		return fieldOf(t.Elem(), index)
+	case *types.Struct:
+		return t.Field(index).Origin()
+	}
+	// It is a type parameter, whose fields can be set only by position or in a literal.
+	return types.NewField(0, nil, "_", types.Typ[types.Invalid], false)
+}

@@ -1,0 +1,196 @@
+package idemvet
+
+// This file decides what is a mistake, and says how to mend it.
+
+import (
+	"cmp"
+	"fmt"
+	"go/token"
+	"path"
+	"strings"
+
+	"golang.org/x/tools/go/analysis"
+)
+
+// A verdict on an effect is a finding, a wish to know more, or neither.
+type verdict struct {
+	problem, repair string
+	askCaller       bool
+}
+
+// judge reports an effect that is a mistake, and returns true for one that only a caller can judge.
+// If no step of its path is in this package, it is reported at fallback.
+func (p *program) judge(e effect, fallback token.Pos) (askCaller bool) {
+	v := verdictOn(e)
+	if v.problem != "" {
+		p.report(e, v, fallback)
+	}
+	return v.askCaller
+}
+
+func verdictOn(e effect) verdict {
+	subject := e.Args[0]
+	switch e.Action {
+	case actionCall, actionInvoke:
+		return verdict{askCaller: subject.fromCaller()}
+	case actionChange:
+		if subject.origin().Kind == kindArgument {
+			return verdict{
+				problem: "the handler of " + e.Handler + " changes its argument, which a caller never sees through a client or in a replay",
+				repair:  "return the new value, or change a copy",
+			}
+		}
+		return verdict{askCaller: subject.fromCaller() && e.Handler == ""}
+	case actionKey, actionHeader, actionStep:
+		return verdictOnKey(e)
+	}
+	if e.Scope == scopeAnything {
+		return verdict{}
+	}
+	if e.Action == actionExec || e.Action == actionQuery {
+		return verdictOnStatement(e)
+	}
+	return verdictOnCall(e)
+}
+
+func verdictOnKey(e effect) verdict {
+	key := e.Args[0]
+	switch {
+	case e.Handler != "" && !e.InLoop, e.Action == actionKey && key.Kind != kindKeyedContext && !key.fromCaller():
+		return verdict{}
+	case !e.InLoop, e.Action == actionKey && key.Kind != kindKeyedContext:
+		return verdict{askCaller: true}
+	case e.Action == actionStep:
+		return verdict{
+			problem: "a loop gives each of its steps the same name, and a run refuses a name that it has already used",
+			repair:  "add the item's ID to the name, or move the loop into the step",
+		}
+	}
+	return verdict{
+		problem: "a loop uses one key for all its calls" + prefixed(" of ", e.What) + ", so only the first takes effect",
+		repair:  "make the key or the step's name inside the loop, from the item's ID",
+	}
+}
+
+func verdictOnStatement(e effect) verdict {
+	db, text := e.Args[0], e.Args[1]
+	sql, known := text.leadingText()
+	verb := writingVerb(sql)
+	switch {
+	case known && verb == "":
+		return verdict{}
+	case !known && e.Action == actionQuery:
+		return verdict{askCaller: text.Open}
+	case e.Scope == scopeUndecided:
+		return verdict{askCaller: true}
+	}
+	write := describe(e) + " writes" + prefixed(" with ", verb)
+	switch {
+	case e.Scope == scopeSteps:
+		return verdict{problem: write + " outside any step, so every rerun writes again", repair: "move the write into a durable.Tx step"}
+	case db.Kind == kindPool:
+		return verdict{
+			problem: write + " through a pool, so the write survives a rollback and a retry repeats it",
+			repair:  "write through the store's DB(ctx)",
+		}
+	case db.Kind == kindStoreDB && isOutsideTransaction(db.Parts[0].withoutKey()):
+		return verdict{
+			problem: write + " through the store with a context that is not its own, so the write is no part of its transaction",
+			repair:  "give the store the context that the function was called with, or one derived from it",
+		}
+	}
+	return verdict{askCaller: db.fromCaller()}
+}
+
+// isOutsideTransaction reports whether a context lacks the transaction. One that comes from a caller was made before it began.
+func isOutsideTransaction(ctx *value) bool { return ctx.Kind == kindOtherContext || ctx.fromCaller() }
+
+func verdictOnCall(e effect) verdict {
+	subject := e.Args[0]
+	var call string
+	switch e.Action {
+	case actionHTTP:
+		if requestReads(e) && !subject.fromCaller() || requestReads(e) && e.Scope != scopeUndecided {
+			return verdict{}
+		}
+		call = "sends an HTTP request"
+	case actionGRPC:
+		if subject.Kind == kindConstant && namesRead(subject.Text) {
+			return verdict{}
+		}
+		call = "makes a gRPC call"
+	default:
+		// A steps handler may make a call whose key is the same in every run.
+		if e.Scope == scopeSteps && subject.Kind != kindOtherContext {
+			return verdict{}
+		}
+		call = "calls " + e.What
+	}
+	switch e.Scope {
+	case scopeUndecided:
+		return verdict{askCaller: true}
+	case scopeSteps:
+		return verdict{
+			problem: describe(e) + " " + call + " outside any step, so every rerun does it again",
+			repair:  "move it into a durable.Call step, and pass on the step's key",
+		}
+	}
+	repair := "queue the call in an outbox, or use idem.AfterCommit if it may be lost"
+	switch e.Scope {
+	case scopeTxHandler:
+		repair = "use mode=steps and durable.Call, " + repair
+	case scopeTxStep:
+		repair = "make it in a durable.Call step, " + repair
+	}
+	return verdict{problem: describe(e) + " " + call + ", which no rollback undoes and every rerun repeats", repair: repair}
+}
+
+// describe names the function that the runtime runs.
+func describe(e effect) string {
+	switch e.Scope {
+	case scopeTxHandler:
+		return "the tx handler of " + e.Handler
+	case scopeSteps:
+		return "the steps handler of " + e.Handler
+	case scopeTxStep:
+		return "a Tx step"
+	case scopeAnswer:
+		return "an outbox's answer function"
+	}
+	return "a function given to InTx"
+}
+
+func prefixed(prefix, text string) string {
+	if text == "" {
+		return ""
+	}
+	return prefix + text
+}
+
+// report puts a finding at the last place on its path that is in this package.
+func (p *program) report(e effect, v verdict, fallback token.Pos) {
+	at, _ := e.lastSiteIn(p.pass.Pkg.Path())
+	pos := cmp.Or(at.pos, fallback)
+	// A dependency may have reported this very path. Several paths to one place need one repair, and get one finding.
+	wholePath := fmt.Sprint(e.Action, e.Scope, e.Path, e.Handler)
+	place := fmt.Sprint(e.Action, p.pass.Pkg.Path(), p.pass.Fset.Position(pos).Offset, at, e.Path[max(0, len(e.Path)-1):])
+	isNew := !p.reported[wholePath] && !p.reported[place]
+	p.reported[wholePath], p.reported[place] = true, true
+	if isNew {
+		p.pass.Report(analysis.Diagnostic{Pos: pos, Message: v.problem + p.spellPath(e.Path) + "; " + v.repair})
+	}
+}
+
+// spellPath names the functions on a path, and says where it ends if that is in another package.
+func (p *program) spellPath(sites []site) string {
+	if len(sites) == 0 {
+		return ""
+	}
+	names := make([]string, len(sites))
+	for i, at := range sites {
+		if names[i] = at.Function; at.Package != p.pass.Pkg.Path() {
+			names[i] = fmt.Sprintf("%s at %s/%s:%d", at.Function, path.Base(at.Package), at.File, at.Line)
+		}
+	}
+	return " (" + strings.Join(names, " → ") + ")"
+}

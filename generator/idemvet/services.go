@@ -1,0 +1,183 @@
+package idemvet
+
+// This file finds the functions that the runtime runs. It reads no declaration: generated code hands
+// each of them to the runtime together with its mode, whether the service was declared in Go or in YAML.
+
+import (
+	"go/types"
+	"slices"
+	"strings"
+
+	"golang.org/x/tools/go/ssa"
+)
+
+// These are the values of idem.Mode. The generator does not import the runtime.
+const (
+	modeTx    = "0"
+	modeNone  = "2"
+	modeSteps = "3"
+)
+
+// callRuntime does what a function of package idem or durable is known to do.
+func (f *follower) callRuntime(c callee, args []*value) outcome {
+	switch c.Role {
+	case roleHandler:
+		return doing(f.handler(args[0], args[1])...)
+	case roleClient:
+		return doing(clientCall(args[0], args[1], args[2], args[3])...)
+	case roleEnqueue:
+		return doing(keyUse(args[2], args[0], args[1], args[3])...)
+	case roleAnswer:
+		return doing(f.runIn(scopeAnswer, args[1], txContext)...)
+	case roleInTx:
+		return doing(f.runIn(scopeInTx, args[2], txContext)...)
+	case roleTxStep:
+		return doing(append(f.runIn(scopeTxStep, args[2], txContext), effect{Action: actionStep, Args: args[1:2]})...)
+	case roleCallStep:
+		return doing(append(f.runIn(scopeAnything, args[2], otherContext), effect{Action: actionStep, Args: args[1:2]})...)
+	case roleAfterCommit:
+		return doing(f.runIn(scopeAnything, args[1], otherContext)...)
+	}
+	return doing()
+}
+
+// runIn returns the effects of a function that the runtime calls with args, under the rules of a scope.
+func (f *follower) runIn(s scope, fn *value, args ...*value) []effect {
+	effects := f.callValue(fn, args).effects
+	for i := range effects {
+		effects[i] = effects[i].within(effect{Scope: s})
+	}
+	return effects
+}
+
+func (f *follower) handler(method, fn *value) []effect {
+	s, ctx := scopeAnything, otherContext
+	switch modeOf(method) {
+	case modeTx:
+		s, ctx = scopeTxHandler, txContext
+	case modeSteps:
+		s = scopeSteps
+	}
+	effects := f.runIn(s, fn, ctx, argument)
+	for i := range effects {
+		effects[i].Handler = wireName(method)
+	}
+	return effects
+}
+
+// modeOf returns the mode of an idem.Method, or "" if it is not known.
+func modeOf(method *value) string {
+	mode := method.field("Dedupe").field("Mode")
+	switch {
+	case mode.Kind == kindConstant:
+		return mode.Text
+	case mode.Kind == kindZero && method.Kind != kindZero:
+		return modeTx
+	}
+	return ""
+}
+
+func wireName(method *value) string {
+	service, name := method.field("Service"), method.field("Name")
+	if service.Kind != kindConstant || name.Kind != kindConstant {
+		return "a method"
+	}
+	return service.Text + "." + name.Text
+}
+
+func isDeduplicated(method *value) bool { return modeOf(method) != "" && modeOf(method) != modeNone }
+func hasKeyField(method *value) bool    { return method.field("Key").Kind != kindZero }
+
+func clientCall(method, ctx, via, request *value) []effect {
+	if !isDeduplicated(method) {
+		return nil
+	}
+	call := effect{Action: actionClient, What: wireName(method), Args: []*value{ctx}}
+	if hasKeyField(method) {
+		call.Args[0] = keyedContext(ctx, unknown)
+	}
+	return append(keyUse(method, ctx, via, request), call)
+}
+
+func keyUse(method, ctx, via, request *value) []effect {
+	if !isDeduplicated(method) || hasKeyField(method) {
+		return nil
+	}
+	return []effect{{Action: actionKey, What: wireName(method), Args: []*value{ctx, request, via}}}
+}
+
+// keysUsedByClient returns the keys that a call through a service's interface uses, if it holds the generated client.
+// Whoever names a key for such a call expects that it does.
+func (f *follower) keysUsedByClient(call *ssa.CallCommon, args []*value) []effect {
+	service := declarationOf(call.Value.Type())
+	if service == nil || args[0].Kind == kindInterface {
+		return nil
+	}
+	client := "(*" + service.Pkg().Path() + "." + service.Name() + "Client)." + call.Method.Name()
+	return slices.DeleteFunc(f.enter(f.summaryOf(client), args).effects, func(e effect) bool { return e.Action != actionKey })
+}
+
+// checkImplementations checks each type of the package as if it were passed to the server of each service
+// that it implements. Where it really is passed, more of it may be known, and it is checked again.
+func (p *program) checkImplementations() {
+	constructors := serverConstructors(p.pass.Pkg)
+	scope := p.pass.Pkg.Scope()
+	for _, name := range scope.Names() {
+		declared, ok := scope.Lookup(name).(*types.TypeName)
+		// A client that was written by hand implements the service too, and is meant to make calls.
+		if !ok || declared.IsAlias() || types.IsInterface(declared.Type()) || p.inTest(declared) || strings.HasSuffix(strings.ToLower(name), "client") {
+			continue
+		}
+		for _, constructor := range constructors {
+			p.checkImplementation(declared, constructor)
+		}
+	}
+}
+
+func (p *program) checkImplementation(declared *types.TypeName, constructor *types.Func) {
+	implementation := types.NewPointer(withOwnTypeParameters(declared.Type()))
+	service := constructor.Signature().Params().At(0).Type().Underlying().(*types.Interface)
+	if !types.Implements(implementation, service) || p.isIgnored(declared.Pos()) {
+		return
+	}
+	effects := p.newFollower(0).enter(p.summaryOf(constructor.FullName()), []*value{p.inInterface(implementation, parameter(0))}).effects
+	// A type that passes a method on to the service's own client or server stands in front of the handler.
+	if slices.ContainsFunc(effects, func(e effect) bool { return e.Action == actionClient && e.What == e.Handler }) {
+		return
+	}
+	for _, e := range effects {
+		p.judge(e, declared.Pos())
+	}
+}
+
+// withOwnTypeParameters instantiates a generic type, since only an instance can implement an interface.
+func withOwnTypeParameters(t types.Type) types.Type {
+	named, ok := t.(*types.Named)
+	if !ok || named.TypeParams().Len() == 0 {
+		return t
+	}
+	var args []types.Type
+	for param := range named.TypeParams().TypeParams() {
+		args = append(args, param)
+	}
+	instance, _ := types.Instantiate(nil, named, args, false) // Without validation it can't fail.
+	return instance
+}
+
+// serverConstructors returns the functions like NewBankServer in a package and in those that it imports.
+func serverConstructors(pkg *types.Package) []*types.Func {
+	var constructors []*types.Func
+	for _, visible := range append([]*types.Package{pkg}, pkg.Imports()...) {
+		for _, name := range visible.Scope().Names() {
+			if !strings.HasSuffix(name, "Server") {
+				continue
+			}
+			if fn, ok := visible.Scope().Lookup(name).(*types.Func); ok {
+				if params := fn.Signature().Params(); params.Len() == 4 && types.IsInterface(params.At(0).Type()) && isNamed(params.At(2).Type(), idemPath, "Scope") {
+					constructors = append(constructors, fn)
+				}
+			}
+		}
+	}
+	return constructors
+}

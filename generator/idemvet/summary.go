@@ -1,0 +1,133 @@
+package idemvet
+
+import (
+	"fmt"
+	"go/token"
+	"slices"
+	"strings"
+)
+
+// A summary is what the callers of a function need to know of it.
+type summary struct {
+	Name    string
+	Effects []effect // These are the effects that could not be judged without knowing the caller.
+	Results []*value
+}
+
+// AFact makes a summary a fact about an exported function or method.
+func (*summary) AFact() {}
+
+// An effect is something that a function does, itself or through the functions that it calls.
+type effect struct {
+	Action action
+	Args   []*value // Each action says what they are.
+	Method string   // It is the name of the method, for actionInvoke, actionExec and actionQuery.
+	What   string   // It names the call or the variable in a message.
+	Path   []site   // It leads from the outermost function to the effect.
+
+	Scope   scope
+	Handler string // It is the Service.Method whose handler the effect is part of, once that is known.
+	InLoop  bool   // It is set once a loop is known to use one key for different items, if the context names a key.
+}
+
+type action uint8
+
+const (
+	actionCall   action = iota // It calls the function Args[0] with the other Args.
+	actionInvoke               // It calls Method on the interface Args[0] with the other Args.
+	actionExec                 // It runs a statement, Args[1], on Args[0], and expects no rows. The call's own arguments follow.
+	actionQuery                // It is like actionExec, but expects rows.
+	actionHTTP                 // It sends a request whose verb is Args[0].
+	actionGRPC                 // It calls the gRPC method Args[0].
+	actionClient               // It calls a deduplicated method through a generated client or server, with the context Args[0].
+	actionKey                  // It uses up the key that the context Args[0] names, for the request Args[1] to the callee Args[2].
+	actionHeader               // It sends the key Args[0] to a third party.
+	actionStep                 // It runs the step named Args[0].
+	actionChange               // It writes to the memory that Args[0] refers to.
+)
+
+// A scope says which rules hold for an effect. It is set where the runtime is handed the function that has the effect.
+type scope uint8
+
+const (
+	scopeUndecided scope = iota // It depends on who calls the function.
+	scopeAnything               // It is a lease or none handler, a Call step, or the work of AfterCommit.
+	scopeTxHandler
+	scopeTxStep
+	scopeInTx
+	scopeAnswer
+	scopeSteps // It is a steps handler, outside its steps.
+)
+
+func (s scope) isTransaction() bool { return scopeTxHandler <= s && s <= scopeAnswer }
+
+// A site is a place on the path to an effect.
+type site struct {
+	Function string
+	Package  string
+	File     string // It has no folder.
+	Line     int
+	Column   int
+
+	pos token.Pos // It is valid only while Package is being analyzed.
+}
+
+func (s site) String() string { return fmt.Sprintf("%s/%s:%d:%d", s.Package, s.File, s.Line, s.Column) }
+
+// identity tells an effect from those that would lead to other findings. Paths that
+// part only above the last place in the given package would all be reported at that place.
+func (e effect) identity(pkg string) string {
+	var id strings.Builder
+	fmt.Fprint(&id, e.Action, e.Method, e.Scope, e.Handler, e.InLoop)
+	for _, arg := range e.Args {
+		fmt.Fprint(&id, " ", arg.Hash)
+	}
+	if at, ok := e.lastSiteIn(pkg); ok {
+		fmt.Fprint(&id, at, e.Path[len(e.Path)-1])
+	}
+	return id.String()
+}
+
+func (e effect) lastSiteIn(pkg string) (site, bool) {
+	for _, at := range slices.Backward(e.Path) {
+		if at.Package == pkg {
+			return at, true
+		}
+	}
+	return site{}, false
+}
+
+// within returns e as a part of outer, a call that turned out to lead to it.
+func (e effect) within(outer effect) effect {
+	// The way to where the runtime is handed a function is no part of the path from that function.
+	if e.Scope == scopeUndecided {
+		e.Scope, e.Path = outer.Scope, slices.Concat(outer.Path, e.Path)
+	}
+	if e.Handler == "" {
+		e.Handler = outer.Handler
+	}
+	return e
+}
+
+// A packageFact holds what the values in a package's summaries refer to by name. It can't
+// be a fact about those types and functions, since an importer may not see them.
+type packageFact struct {
+	Functions []*summary
+	Types     []methodSet
+	Reported  []string // It identifies the findings in the package and its dependencies, so that importers don't repeat them.
+}
+
+// AFact makes it a fact.
+func (*packageFact) AFact() {}
+
+// A methodSet says where the calls through an interface go, if it holds the named type.
+type methodSet struct {
+	Type    string
+	Methods []method
+}
+
+type method struct {
+	Callee   callee
+	Embedded []string // These fields lead to the receiver of a promoted method.
+	OnPool   bool     // It is set if that receiver is a pool.
+}
