@@ -1,0 +1,195 @@
+package main
+
+// This file prints what "idemgen ops" is told. Much of that is callers' text, which must not steer the terminal.
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+	"unicode/utf16"
+)
+
+// terminalText spells out, as JSON does, every character but a line break that does not print.
+func terminalText(text string) string {
+	var shown strings.Builder
+	for _, r := range text {
+		if unicode.IsPrint(r) || r == '\n' {
+			shown.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&shown, `\u%04x`, unit)
+		}
+	}
+	return shown.String()
+}
+
+// oneLine also spells out line breaks, so that a value can't pass for another row.
+func oneLine(text string) string { return strings.ReplaceAll(terminalText(text), "\n", `\n`) }
+
+type table [][]string
+
+func (t table) writeTo(w io.Writer) {
+	var aligned strings.Builder
+	columns := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
+	for _, row := range t {
+		for _, cell := range row {
+			fmt.Fprintf(columns, "%s\t", oneLine(cell))
+		}
+		fmt.Fprintln(columns)
+	}
+	_ = columns.Flush() // A Builder takes every write.
+	for line := range strings.Lines(aligned.String()) {
+		fmt.Fprintln(w, strings.TrimRight(line, " \n"))
+	}
+}
+
+// field adds a row for a value, unless that is empty.
+func (t *table) field(name, value string) {
+	if value != "" {
+		*t = append(*t, []string{name, value})
+	}
+}
+
+func timeText(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.UTC().Format(time.RFC3339)
+}
+
+func (c callSummary) methodText() string {
+	if c.Outbox != "" {
+		return fmt.Sprintf("%s.%s in outbox %s", c.Service, c.Method, c.Outbox)
+	}
+	return c.Service + "." + c.Method
+}
+
+func (c callSummary) fields() (t table) {
+	t.field("key", c.Key)
+	t.field("method", c.methodText())
+	t.field("scope", c.Scope)
+	t.field("status", c.Status)
+	return t
+}
+
+func (a *answerDetails) text(ifNone string) string {
+	switch {
+	case a == nil:
+		return ifNone
+	case a.Code == "":
+		return string(a.Result)
+	}
+	return strings.TrimSpace(fmt.Sprintf("failure %s (%d): %s %s", a.Code, a.Status, a.Message, a.Data))
+}
+
+func printList(out console, list callList) {
+	if len(list.Calls) > 0 {
+		rows := table{{"STATUS", "CREATED", "METHOD", "SCOPE", "KEY"}}
+		for _, c := range list.Calls {
+			rows = append(rows, []string{c.Status, timeText(c.Created), c.methodText(), c.Scope, c.Key})
+		}
+		rows.writeTo(out.stdout)
+		out.printf("\n")
+	}
+	var counts []string
+	for _, status := range slices.Sorted(maps.Keys(list.Counts)) {
+		counts = append(counts, fmt.Sprintf("%d %s", list.Counts[status], status))
+	}
+	out.printf("Calls that need a person: %s.\n", oneLine(strings.Join(counts, ", ")))
+	if list.Next != "" {
+		out.printf("For the next page, add: -after %s\n", oneLine(list.Next))
+	}
+}
+
+func printCall(out console, c callDetails) {
+	t := c.fields()
+	t.field("meaning", c.Meaning)
+	t.field("next", c.Advice)
+	t.field("created", timeText(c.Created))
+	t.field("expires", timeText(c.Expires))
+	t.field("answer", c.Answer.text(""))
+	if c.Settled {
+		t.field("answered by", "an operator")
+	}
+	if !c.Deadline.IsZero() {
+		t.field("attempts", fmt.Sprint(c.Attempts))
+	}
+	if !c.Due.IsZero() {
+		t.field("next run", timeText(c.Due))
+		t.field("stuck after", timeText(c.Deadline))
+	}
+	t.field("last error", c.LastError)
+	t.field("request", string(c.Request))
+	t.field("key of step "+c.Step, c.StepKey)
+	t.field("actions", strings.Join(c.Actions, ", "))
+	if slices.Contains(c.Actions, "settle") || slices.Contains(c.Actions, "correct") {
+		t.field("form of a result", string(c.ExampleResult))
+		for _, declared := range c.DeclaredErrors {
+			t.field("declared error", declared.Code+" "+string(declared.ExampleData))
+		}
+	}
+	t.field("version", c.Version)
+	t.writeTo(out.stdout)
+
+	if len(c.Steps) > 0 {
+		steps := table{{"STEP", "KIND", "STARTED", "KEY", "ANSWER"}}
+		for _, step := range c.Steps {
+			steps = append(steps, []string{step.Name, step.Kind, timeText(step.Started), step.Key, step.Answer.text("none yet")})
+		}
+		out.printf("\n")
+		steps.writeTo(out.stdout)
+	}
+}
+
+func printPlan(out console, change changeDetails) {
+	var t table
+	if change.Call != nil {
+		t = change.Call.fields()
+	}
+	t.field("action", change.Action)
+	for _, given := range change.Answers {
+		name := "answer"
+		if given.Step != "" {
+			name = "step " + given.Step
+		}
+		t.field(name, given.Answer.text("never happened"))
+	}
+	t.writeTo(out.stdout)
+	out.printf("\n%s\n", oneLine(change.Effect))
+}
+
+// choices lists, for each call, the flags that tell it from the others.
+func choices(calls []callSummary) string {
+	flagsOf := func(c callSummary) (flags string) {
+		for _, name := range selectorFlags {
+			value := c.selector(name)
+			differs := slices.ContainsFunc(calls, func(other callSummary) bool { return other.selector(name) != value })
+			if name != "ref" && differs {
+				flags += fmt.Sprintf(" -%s '%s'", name, strings.ReplaceAll(value, "'", `'\''`))
+			}
+		}
+		return flags
+	}
+	flags, sharing := make([]string, len(calls)), map[string]int{}
+	for i, c := range calls {
+		flags[i] = flagsOf(c)
+		sharing[flags[i]]++
+	}
+	var rows table
+	for i, c := range calls {
+		// The ref serves where the other flags are alike, or could not be typed.
+		if flags[i] == "" || sharing[flags[i]] > 1 || flags[i] != oneLine(flags[i]) {
+			flags[i] = " -ref " + c.Ref
+		}
+		rows = append(rows, []string{" " + flags[i], c.Status, timeText(c.Created), c.methodText()})
+	}
+	var text strings.Builder
+	rows.writeTo(&text)
+	return strings.TrimSuffix(text.String(), "\n")
+}
