@@ -6,6 +6,7 @@
 //	idemgen init [-yaml] [-store sqlite|postgres|mysql] DIR
 //	idemgen vet [-tags LIST] [PACKAGES]
 //	idemgen key KEY
+//	idemgen ops -url URL list | show KEY | settle | correct | reopen | resume | erase
 //	idemgen version
 //
 // It exits with 0 when done or up to date, with 1 when -check finds output that is not or vet finds a mistake, and with 2 for bad usage or input.
@@ -32,6 +33,8 @@ const usage = `Usage:
         report effects that a retry would repeat or lose
   idemgen key KEY
         print the time, datacenter, worker and sequence of a generated key
+  idemgen ops -url URL list | show KEY | settle | correct | reopen | resume | erase
+        deal with the calls that need a person; "idemgen ops" alone says how
   idemgen version
 `
 
@@ -76,6 +79,7 @@ var subcommands = map[string]func(context.Context, console, []string) error{
 	"init":    initProject,
 	"vet":     vet,
 	"key":     printKey,
+	"ops":     operate,
 	"version": printVersion,
 	"help":    func(ctx context.Context, out console, _ []string) error { return generate(ctx, out, []string{"-h"}) },
 }

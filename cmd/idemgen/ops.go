@@ -88,7 +88,7 @@ func operate(ctx context.Context, out console, args []string) error {
 			return nil
 		})
 	}
-	operands, err := parseWithUsage(flags, opsUsage, out, args)
+	operands, err := parse(flags, out, args)
 	if err == nil {
 		err = checkOpsArguments(flags, operands)
 	}

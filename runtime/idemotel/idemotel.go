@@ -1,6 +1,6 @@
-// Package idemotel reports what clients, servers and stores do to OpenTelemetry:
-// a span for each call, attempt and served request, trace context across the
-// wire, and metrics.
+// Package idemotel reports what clients, servers, workers and stores do to OpenTelemetry:
+// a span for each call, attempt, served request, step and recovered run, trace context
+// across the wire and through outboxes, and metrics.
 //
 // Keys are on spans only. Arguments, results and the text of errors, which may
 // quote them, are reported nowhere.
@@ -20,7 +20,7 @@ import (
 
 const scopeName = "github.com/idemgen/idemgen/runtime/idemotel"
 
-// An Option configures [NewObserver].
+// An Option configures [NewObserver] or [WatchWaiting].
 type Option func(*config)
 
 type config struct {
@@ -45,13 +45,19 @@ func WithPropagator(propagator propagation.TextMapPropagator) Option {
 	return func(c *config) { c.propagator = propagator }
 }
 
-// NewObserver returns an observer for [idem.WithObserver] and for the stores'
-// options of that name. Any number of them may share it.
-func NewObserver(opts ...Option) (idem.Observer, error) {
+func configure(opts []Option) config {
 	c := config{tracers: otel.GetTracerProvider(), meters: otel.GetMeterProvider()}
 	for _, opt := range opts {
 		opt(&c)
 	}
+	return c
+}
+
+// NewObserver returns an observer for [idem.WithObserver], and for the options of that name
+// that stores and workers have. Any number of them may share it, except that workers on
+// different databases need one each, since its gauges report the latest survey of one database.
+func NewObserver(opts ...Option) (idem.Observer, error) {
+	c := configure(opts)
 	metrics, err := newMetrics(c.meters.Meter(scopeName))
 	if err != nil {
 		return nil, fmt.Errorf("idemotel: %w", err)

@@ -15,7 +15,8 @@ import (
 type metrics struct {
 	executed, replayed, inProgress, reused metric.Int64Counter
 	unknown, retries, budgetExhausted      metric.Int64Counter
-	purged                                 metric.Int64Counter
+	purged, recovered                      metric.Int64Counter
+	backlogs                               *backlogGauges
 	callDuration, serveDuration            metric.Float64Histogram
 }
 
@@ -41,10 +42,13 @@ func newMetrics(meter metric.Meter) (*metrics, error) {
 		retries:         counter("idem.client.retries", "{request}", "Requests sent again, without polls of a call in progress"),
 		budgetExhausted: counter("idem.client.budget_exhausted", "{call}", "Calls that gave up for want of retry budget"),
 		purged:          counter("idem.store.purged", "{record}", "Expired records removed"),
+		recovered:       counter("idem.durable.recovered", "{run}", "Runs that a worker made: recovered steps calls, and tries at outbox entries"),
 		callDuration:    duration("idem.client.duration", "Time of a call, with all its attempts"),
 		serveDuration:   duration("idem.server.duration", "Time to serve a request"),
 	}
-	return m, errors.Join(errs...)
+	var err error
+	m.backlogs, err = newBacklogGauges(meter)
+	return m, errors.Join(append(errs, err)...)
 }
 
 // pollingKey finds a *bool: whether the call's last attempt found it in progress.
@@ -81,6 +85,17 @@ func (m *metrics) start(ctx context.Context, activity idem.Activity) (context.Co
 		}
 	case idem.ActivityPurge:
 		return ctx, func(ending idem.Ending) { m.purged.Add(ctx, ending.Purged) }
+	case idem.ActivityRecover:
+		return ctx, func(ending idem.Ending) {
+			m.recovered.Add(ctx, 1, metric.WithAttributes(storedAttributes(activity.Outbox, activity.Service, activity.Method)...),
+				metric.WithAttributes(attribute.Bool("idem.finished", ending.Err == nil)))
+		}
+	case idem.ActivitySurvey:
+		return ctx, func(ending idem.Ending) {
+			if ending.Backlogs != nil {
+				m.backlogs.note(*ending.Backlogs)
+			}
+		}
 	}
 	return ctx, func(idem.Ending) {}
 }

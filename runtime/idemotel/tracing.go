@@ -35,8 +35,34 @@ func (t tracing) start(ctx context.Context, activity idem.Activity) (context.Con
 	if activity.Key != "" {
 		attributes = append(attributes, keyAttribute(activity.Key))
 	}
+	if activity.Outbox != "" {
+		attributes = append(attributes, attribute.String("idem.outbox", activity.Outbox))
+	}
+	var origin []trace.SpanStartOption
 	switch activity.Kind {
 	case idem.ActivityCall:
+	case idem.ActivityStore:
+		if activity.Outbox == "" { // A steps call is stored within its request's span, and needs none of its own.
+			t.inject(ctx, activity)
+			return ctx, func(idem.Ending) {}
+		}
+		name, kind = name+" queue", trace.SpanKindProducer
+	case idem.ActivityStep:
+		name += " step" // Its own name may hold an item's ID, which would make too many names of spans.
+		attributes = append(attributes, attribute.String("idem.step", activity.Step), attribute.Int("idem.attempt", activity.Attempt))
+	case idem.ActivityRecover:
+		attributes = append(attributes, attribute.Int("idem.attempt", activity.Attempt))
+		// The worker's own span, if it has one, has nothing to do with the call.
+		ctx = t.currentPropagator().Extract(trace.ContextWithSpanContext(ctx, trace.SpanContext{}), carrier(activity.Header))
+		if activity.Outbox != "" {
+			name, kind = name+" send", trace.SpanKindConsumer
+			break
+		}
+		// The request's trace has ended, perhaps hours ago, so a recovered run starts one that links to it.
+		name, origin = name+" recover", append(origin, trace.WithNewRoot())
+		if first := trace.LinkFromContext(ctx); first.SpanContext.IsValid() {
+			origin = append(origin, trace.WithLinks(first))
+		}
 	case idem.ActivityAttempt:
 		name, kind = name+" attempt", trace.SpanKindClient
 		attributes = append(attributes, attribute.Int("idem.attempt", activity.Attempt))
@@ -50,15 +76,22 @@ func (t tracing) start(ctx context.Context, activity idem.Activity) (context.Con
 		return ctx, func(idem.Ending) {}
 	}
 
-	ctx, span := t.tracer.Start(ctx, name, trace.WithSpanKind(kind), trace.WithAttributes(attributes...))
-	if activity.Kind == idem.ActivityAttempt && activity.Header != nil {
-		t.currentPropagator().Inject(ctx, carrier(activity.Header))
+	ctx, span := t.tracer.Start(ctx, name, append(origin, trace.WithSpanKind(kind), trace.WithAttributes(attributes...))...)
+	if activity.Kind == idem.ActivityAttempt || activity.Kind == idem.ActivityStore {
+		t.inject(ctx, activity)
 	}
 	return ctx, func(ending idem.Ending) {
 		if span.IsRecording() {
 			describe(span, activity, ending)
 		}
 		span.End()
+	}
+}
+
+// inject has the trace travel with a request, or stay with a stored call.
+func (t tracing) inject(ctx context.Context, activity idem.Activity) {
+	if activity.Header != nil {
+		t.currentPropagator().Inject(ctx, carrier(activity.Header))
 	}
 }
 
@@ -76,8 +109,10 @@ func describe(span trace.Span, activity idem.Activity, ending idem.Ending) {
 	if code != "" {
 		span.SetAttributes(attribute.String("idem.code", code))
 	}
-	failed := ending.Err != nil
+	failed, reason := ending.Err != nil, "no answer from the service"
 	switch activity.Kind {
+	case idem.ActivityStore, idem.ActivityStep, idem.ActivityRecover:
+		reason = "it did not finish; the log has the cause"
 	case idem.ActivityCall:
 		span.SetAttributes(outcomeAttribute(ending))
 	case idem.ActivityAttempt:
@@ -88,7 +123,7 @@ func describe(span trace.Span, activity idem.Activity, ending idem.Ending) {
 		failed = failed && (errors.Is(ending.Err, idem.ErrIndeterminate) || idem.Retryable(ending.Err) && !errors.Is(ending.Err, idem.ErrInProgress))
 	}
 	if failed {
-		span.SetStatus(codes.Error, cmp.Or(code, "no answer from the service"))
+		span.SetStatus(codes.Error, cmp.Or(code, reason))
 	}
 }
 
