@@ -1,0 +1,214 @@
+package idemadmin_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"strings"
+	"testing"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/idemadmin"
+	"github.com/idemgen/idemgen/runtime/idemhttp"
+	"github.com/idemgen/idemgen/runtime/idemops"
+	"github.com/idemgen/idemgen/testdata/oncall"
+)
+
+func TestSettleRefusesWhatACallerWouldMisread(t *testing.T) {
+	shop, o := newShop(t)
+	shop.Leave(oncall.Payout, "k")
+	for _, test := range [][]string{
+		{`unknown field "idd"`, "result", `{"idd":4}`},
+		{`member "id" takes int`, "result", `{"id":"4"}`},
+		{`member "id" takes int`, "result", `{"id":4.5}`},
+		{"takes an object", "result", `4`},
+		{"cut short", "result", `{"id":4`},
+		{"more after", "result", `{"id":4}{"id":5}`},
+		{"given twice", "result", `{"id":4,"ID":5}`},
+		{"not UTF-8", "result", "{\"charge\":\"caf\xe9\"}"},
+		{`the form is {"id":0}`, "result", `null`},
+		{`the form is {"id":0}`, "result", `{ }`},
+		{"no answer", "result", " "},
+		{"more than one way", "result", `{"id":4}`, "error", "declined"},
+		{"it has declined, shortage", "error", "declinde"},
+		{"takes no data", "error", "declined", "data", `{}`},
+		{`such as {"missing":0}`, "error", "shortage"},
+		{`unknown field "mising"`, "error", "shortage", "data", `{"mising":2}`},
+		{"both a code and a message", "fail", "cancelled"},
+		{"is a declared error", "fail", "declined", "message", "no"},
+		{"not reserved", "fail", "aborted", "message", "no"},
+	} {
+		o.want(o.act("k", "settle", test[1:]...), 422, test[0])
+	}
+	if status := shop.Find("k").Status; status != idemops.Indeterminate {
+		t.Errorf("the call is %s", status)
+	}
+}
+
+func TestSettleAndCorrect(t *testing.T) {
+	shop, o := newShop(t)
+	shop.Leave(oncall.Payout, "k")
+	o.want(o.act("k", "correct", "result", `{"id":4}`), 409, "does not apply")
+	o.want(o.act("k", "settle", "result", "\ufeff{\r\n\"ID\": 9007199254740993, \"charge\": \"ch_secret\"}\r\n"), 200)
+	shop.WantReceipt(oncall.Payout, "k", oncall.Receipt{ID: 9007199254740993, Charge: "ch_secret"})
+	if stored := string(shop.Find("k").Answer.Result); stored != `{"id":9007199254740993,"charge":"ch_secret"}` {
+		t.Errorf("a caller in another language would get %s", stored)
+	}
+	wantMentions(t, shop.Log(), "operator=on-call action=settle service=Shop method=Payout scope=acme key=k was=indeterminate answer=success")
+	o.want(o.act("k", "settle", "error", "declined"), 409, "does not apply")
+
+	correct := func(fields ...string) error {
+		o.want(o.act("k", "correct", fields...), 200)
+		_, err := shop.Call(oncall.Payout, "k")
+		if idem.OutcomeOf(err) != idem.Failed {
+			t.Errorf("after %q the caller gets %v", fields, err)
+		}
+		return err
+	}
+	if err := correct("error", "declined"); !errors.Is(err, oncall.ErrDeclined) || idem.ProblemOf(err).Status != 402 {
+		t.Errorf("got %v", err)
+	}
+	if shortage, _ := errors.AsType[oncall.Shortage](correct("error", "shortage", "data", `{"missing":2}`)); shortage.Missing != 2 {
+		t.Errorf("got %+v", shortage)
+	}
+	wantMentions(t, correct("fail", "cancelled", "message", "no such payout").Error(), "cancelled: no such payout")
+	if wantMentions(t, shop.Log(), "action=correct", `exception="P2`); strings.Contains(shop.Log(), "ch_secret") {
+		t.Error("the log has a result")
+	}
+}
+
+func TestActionOnACallThatHasChangedIsRefused(t *testing.T) {
+	shop, o := newShop(t)
+	shop.Leave(oncall.Refund, "k")
+	link, shown := o.link("k"), o.form("k", "settle", "error", "declined")
+	shop.Leave(oncall.Refund, "k") // It is lapsed as before, but another attempt may have taken effect.
+	o.want(o.send(link, shown), 409, "has changed")
+	o.want(o.send(link, shown, "Accept", "text/html"), 409, "has changed")
+	shown.Del("version")
+	o.want(o.send(link, shown), 409, "has changed")
+	shop.WantReceipt(oncall.Refund, "k", oncall.Receipt{ID: 1, Charge: "ch_1"})
+}
+
+func TestOnlyACallThatMayRerunIsReopened(t *testing.T) {
+	shop, o := newShop(t)
+	shop.Leave(oncall.Payout, "payout")
+	o.want(o.act("payout", "reopen"), 409, "does not apply")
+
+	shop.Leave(oncall.Refund, "refund")
+	_, _ = oncall.Refund.Resolve(t.Context(), shop.Server, "refund")
+	o.want(o.act("refund", "reopen"), 200)
+	shop.WantReceipt(oncall.Refund, "refund", oncall.Receipt{ID: 1, Charge: "ch_1"})
+}
+
+func TestResume(t *testing.T) {
+	shop, o := newShop(t)
+	shop.Leave(oncall.Checkout, "k")
+	shop.Leave(oncall.Send, "mail")
+	shop.PassTime()
+	o.want(o.act("k", "resume"), 422, `step "charge" has started`)
+	o.want(o.act("k", "resume", "step1-never", "yes", "step1-result", `"ch_9"`), 422, "either")
+	o.want(o.act("k", "resume", "step1-never", "yes", "step0-never", "yes"), 422, "its own result")
+	o.want(o.act("k", "resume", "step1-result", "ch_9"), 422, "refused")
+	o.want(o.act("mail", "resume"), 422, "forgotten the key")
+
+	o.want(o.act("k", "resume", "step1-result", `"ch_9"`), 200)
+	o.want(o.act("mail", "settle", "result", `{"idd":4}`), 422, "unknown field")
+	o.want(o.act("mail", "settle", "result", `{"id":4}`), 200)
+	shop.RunDue()
+	shop.WantReceipt(oncall.Checkout, "k", oncall.Receipt{ID: 7, Charge: "ch_9"})
+	wantMentions(t, shop.Events(), "mail 4 false")
+	wantMentions(t, shop.Log(), `steps="[charge: success]"`, "was=stuck outbox=mails")
+}
+
+func TestErase(t *testing.T) {
+	shop, o := newShop(t)
+	for _, key := range []string{"a", "b"} {
+		_, _ = shop.Call(oncall.Refund, key)
+	}
+	shop.Leave(oncall.Payout, "c")
+	o.want(o.act("a", "erase"), 200)
+	o.want(o.act("c", "erase"), 409, "does not apply")
+
+	form := url.Values{"action": {"erase-scope"}, "scope": {"acme"}}
+	o.want(o.send("", form, "Accept", "text/html"), 200, "Yes, erase it")
+	if a, b := shop.Find("a").Status, shop.Find("b").Status; a != idemops.Erased || b != idemops.Succeeded {
+		t.Errorf("the calls are %s and %s", a, b)
+	}
+	form.Set("confirm", "yes")
+	o.want(o.send("", form), 409, "answers erased: 1", "erase again")
+	wantMentions(t, shop.Log(), "action=erase-scope scope=acme erased=1")
+}
+
+func TestResultOfAnotherProgramsMethodIsRefused(t *testing.T) {
+	shop := oncall.InMemory(t)
+	shop.Leave(oncall.Payout, "k")
+	admin, err := idemadmin.NewHandler(idemadmin.RequireToken(oncall.Token), nil, idemadmin.WithWorker(shop.Worker))
+	shop.Must(err)
+	o := operator{t, admin}
+	o.want(o.send(o.link("k"), nil, "Accept", "text/html"), 200, "Shop.Payout")
+	o.want(o.act("k", "settle", "result", `{"id":4}`), 422, "does not have the method")
+}
+
+func TestMiddlewaresRequestIsSettledWithAResponse(t *testing.T) {
+	shop := oncall.InMemory(t)
+	protect, err := idemhttp.NewMiddleware(shop.Store, idem.Unscoped, idem.Dedupe{Mode: idem.ModeLease})
+	shop.Must(err)
+	route := protect(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) }))
+	post := func() string {
+		request, response := httptest.NewRequest(http.MethodPost, "/refunds", nil), httptest.NewRecorder()
+		request.Header.Set("Idempotency-Key", "k")
+		route.ServeHTTP(response, request)
+		return fmt.Sprint(response.Code, " ", response.Header().Get("Content-Type"), " ", response.Body)
+	}
+	post()
+	o := operator{t, shop.Admin(idemadmin.WithMiddleware(protect))}
+	for about, result := range map[string]string{
+		"unknown field": `{"id":4}`, "not one that the middleware records": `{"status":503}`,
+		"only one of": `{"status":200,"json":1,"text":"1"}`, "not valid": `{"status":200,"header":{"a b":["c"]}}`,
+	} {
+		o.want(o.act("k", "settle", "result", result), 422, about)
+	}
+	o.want(o.act("k", "settle", "result", `{"status":201,"json":{"id":4}}`), 200)
+	wantMentions(t, post(), `201 application/json {"id":4}`)
+	wantMentions(t, string(o.send(o.link("k"), nil).Answer.Result), `"status":201`, `"json":{"id":4}`)
+	o.want(o.act("k", "correct", "result", `{"status":402,"header":{"content-type":["text/plain"]},"text":"declined"}`), 200)
+	wantMentions(t, post(), "402 text/plain declined")
+}
+
+// digit is a codec that is not JSON.
+type digit struct{}
+
+func (digit) Name() string                                      { return "digit" }
+func (digit) EncodeRequest(byte) ([]byte, error)                { return nil, nil }
+func (digit) DecodeRequest([]byte) (byte, error)                { return 0, nil }
+func (digit) AppendCanonical(to []byte, _ byte) ([]byte, error) { return to, nil }
+func (digit) EncodeResult(n byte) ([]byte, error)               { return []byte{n}, nil }
+
+func (digit) DecodeResult(data []byte) (byte, error) {
+	if len(data) != 1 || data[0] > 9 {
+		return 0, errors.New("it is no digit")
+	}
+	return data[0], nil
+}
+
+func TestResultInAnotherCodecIsCheckedByThat(t *testing.T) {
+	method := &idem.Method[byte, byte]{Service: "S", Name: "M", Dedupe: idem.Dedupe{Mode: idem.ModeLease}, Codec: digit{}}
+	shop, ctx := oncall.InMemory(t), idem.ContextWithKey(t.Context(), "k")
+	server, err := idem.NewServer(shop.Store, idem.Unscoped, []idem.Handler{
+		method.Handler(func(context.Context, byte) (byte, error) { return 0, oncall.ErrOutage }),
+	})
+	shop.Must(err)
+	_, _ = method.Call(ctx, server, 0)
+	admin, err := idemadmin.NewHandler(idemadmin.RequireToken(oncall.Token), []idem.Service{server})
+	shop.Must(err)
+	o := operator{t, admin}
+	o.want(o.act("k", "settle", "result", `4`), 422, "base64")
+	o.want(o.act("k", "settle", "result", `"QQ=="`), 422, "no digit")
+	o.want(o.act("k", "settle", "result", `"BA=="`), 200)
+	if got, err := method.Call(ctx, server, 0); got != 4 || err != nil {
+		t.Errorf("the caller gets %d, %v", got, err)
+	}
+}
