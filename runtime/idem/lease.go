@@ -71,23 +71,22 @@ func (c *serverCall) canTakeOver(record Record) bool {
 func (c *serverCall) runLeased(ctx context.Context, asked time.Time) (reply.Reply, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.method.dedupe.HandlerTimeout)
 	defer cancel()
-	ctx, lose := context.WithCancelCause(ctx)
+	leased, lose := context.WithCancelCause(ctx)
 	defer lose(nil)
 
-	// The timer starts from when the lease was requested, not granted, so that the
-	// handler is cancelled before another server can take over.
-	lease := c.claim.Lease
-	lapse := time.AfterFunc(lease-time.Since(asked), func() { lose(errLeaseLost) })
-	defer lapse.Stop()
-	renewal := time.AfterFunc(lease/3-time.Since(asked), func() { c.keepRenewing(ctx, lapse, lose) })
+	renewal := time.AfterFunc(c.claim.Lease/3-time.Since(asked), func() { c.keepRenewing(leased, asked, lose) })
 	defer renewal.Stop()
-	return c.run(ctx, ModeLease)
+	return c.run(leased, ModeLease)
 }
 
 // keepRenewing renews until ctx ends. A renewal still on its way then does no harm,
 // since it matches only a record that is unanswered.
-func (c *serverCall) keepRenewing(ctx context.Context, lapse *time.Timer, lose context.CancelCauseFunc) {
+func (c *serverCall) keepRenewing(ctx context.Context, firstAsked time.Time, lose context.CancelCauseFunc) {
+	// The timer starts from when the lease was requested, not granted, so that the
+	// handler is cancelled before another server can take over.
 	lease := c.claim.Lease
+	lapse := time.AfterFunc(lease-time.Since(firstAsked), func() { lose(errLeaseLost) })
+	defer lapse.Stop()
 	for ctx.Err() == nil {
 		asked := time.Now()
 		record, err := c.renew(context.WithoutCancel(ctx))

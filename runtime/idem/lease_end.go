@@ -111,8 +111,9 @@ func (c *serverCall) endLease(ctx context.Context, update Update) (Record, error
 	write := c.newLastWrite(update)
 	record, err := write.retryFor(ctx, min(c.claim.Lease, longestWaitInRequest))
 	if err != nil {
+		late := *write // With this copy, a write that succeeds needs no allocation.
 		c.inFlight.detach(func() {
-			if _, err := write.retryFor(ctx, min(c.claim.Keep, longestRetry)); err != nil {
+			if _, err := late.retryFor(ctx, min(c.claim.Keep, longestRetry)); err != nil {
 				c.log(ctx, slog.LevelError, "idem: gave up recording the end of a call", err)
 			}
 		})

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/idem"
@@ -31,8 +32,7 @@ func (h *handler) readBody(w http.ResponseWriter, r *http.Request, timed bool) (
 		w.Header().Set("Connection", "close") // or net/http waits for the body before it answers
 		return nil, explain(idem.ErrTooLarge, "the body has %d bytes, and the limit is %d", r.ContentLength, h.maxBytes)
 	}
-	// Not by ContentLength, which middleware that decompresses may leave stale.
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, h.maxBytes))
+	body, err := readAll(http.MaxBytesReader(w, r.Body, h.maxBytes), r.ContentLength)
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return nil, explain(idem.ErrTooLarge, "the body is over the limit of %d bytes", tooLarge.Limit)
 	}
@@ -47,4 +47,21 @@ func (h *handler) readBody(w http.ResponseWriter, r *http.Request, timed bool) (
 		_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
 	}
 	return body, nil
+}
+
+// readAll is [io.ReadAll] with a buffer that fits a small body. The length is only a hint:
+// middleware that decompresses may leave it stale, and a caller may claim more than it sends.
+func readAll(body io.Reader, length int64) ([]byte, error) {
+	data := make([]byte, 0, min(max(length, 0), 4<<10)+1)
+	for {
+		n, err := body.Read(data[len(data):cap(data)])
+		switch data = data[:len(data)+n]; {
+		case err == io.EOF: //nolint:errorlint // A reader returns it unwrapped at a proper end.
+			return data, nil
+		case err != nil:
+			return nil, err
+		case len(data) == cap(data):
+			data = slices.Grow(data, max(len(data), 512))
+		}
+	}
 }

@@ -21,10 +21,11 @@ import (
 // An exchange is a request, and the response that its handler gives.
 type exchange struct {
 	*protected
-	w     http.ResponseWriter
-	r     *http.Request
-	timed bool // The connection has a deadline for the body.
-	body  []byte
+	w      http.ResponseWriter
+	r      *http.Request
+	timed  bool // The connection has a deadline for the body.
+	body   []byte
+	reader rereadBody
 
 	response   heldResponse
 	unrecorded *seam.Unrecorded // It is set if the response is one to pass on.
@@ -46,9 +47,8 @@ func (e *exchange) AppendCanonical(dst []byte) ([]byte, error) {
 func (e *exchange) requestWith(ctx context.Context) *http.Request {
 	r := e.r.WithContext(ctx)
 	if len(e.body) > 0 {
-		body := new(rereadBody)
-		body.Reset(e.body)
-		r.Body = body
+		e.reader.Reset(e.body)
+		r.Body = &e.reader
 	}
 	return r
 }
@@ -70,6 +70,7 @@ func (e *exchange) Run(ctx context.Context, run seam.Run) ([]byte, error) {
 	}
 
 	e.response.open(e.w, run.MaxReplyBytes)
+	defer e.response.restore()
 	e.callNext(e.requestWith(ctx))
 	if e.response.status == 0 {
 		// To write nothing means 200, unless there is a sign that the handler gave up or answered elsewhere.

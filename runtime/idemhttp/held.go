@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"iter"
+	"maps"
 	"net"
 	"net/http"
 	"slices"
@@ -18,7 +19,8 @@ import (
 // Flush could not report its failure, and a handler would stream to nobody.
 type heldResponse struct {
 	outer  http.ResponseWriter
-	header http.Header
+	header http.Header // It is the outer writer's own, which restore puts back as it was.
+	before http.Header // It is a copy of what outer middleware had set.
 	limit  int
 
 	status    int
@@ -34,7 +36,15 @@ var errHeld = fmt.Errorf("idemhttp: the middleware holds a response back until i
 	"so a route that flushes or hijacks must not be behind it: %w", http.ErrNotSupported)
 
 func (h *heldResponse) open(outer http.ResponseWriter, limit int) {
-	h.outer, h.header, h.limit = outer, outer.Header().Clone(), limit
+	if h.outer, h.header, h.limit = outer, outer.Header(), limit; len(h.header) > 0 {
+		h.before = h.header.Clone()
+	}
+}
+
+// restore takes the handler's changes out of the headers, since its response may never be sent.
+func (h *heldResponse) restore() {
+	clear(h.header)
+	maps.Copy(h.header, h.before)
 }
 
 func (h *heldResponse) Header() http.Header { return h.header }
@@ -48,15 +58,14 @@ func (h *heldResponse) WriteHeader(status int) {
 		return
 	}
 	h.status, h.encoded = status, httpreply.AppendStatus(h.space[:0], status)
-	outer := h.outer.Header()
 	for name, values := range h.header {
 		if h.isFirstOnly(name) {
 			h.sendFirstOnly(name, values)
 		} else {
-			h.encoded = httpreply.AppendHeader(h.encoded, name, values, outer[name])
+			h.encoded = httpreply.AppendHeader(h.encoded, name, values, h.before[name])
 		}
 	}
-	for name := range outer {
+	for name := range h.before {
 		if _, kept := h.header[name]; !kept {
 			h.encoded = httpreply.AppendHeader(h.encoded, name, nil, nil)
 		}

@@ -111,9 +111,8 @@ func TestNothingIsSentBeforeItIsRecorded(t *testing.T) {
 	eachMode(t, func(t *testing.T, dedupe idem.Dedupe) {
 		recorder := httptest.NewRecorder()
 		newSite(t, dedupe, func(w http.ResponseWriter, _ *http.Request) {
-			w.Header().Set("Location", "/orders/1")
 			_, _ = w.Write(make([]byte, 1<<20))
-			if recorder.Body.Len() > 0 || len(recorder.Header()) > 0 {
+			if recorder.Body.Len() > 0 {
 				t.Error("the response has begun")
 			}
 		}).ServeHTTP(recorder, order("k", ""))
@@ -135,12 +134,16 @@ func TestAResponseOverTheLimit(t *testing.T) {
 		{lease, 503, "500 internal", "500 internal", 2, 2},
 	} {
 		s := newSite(t, c.dedupe, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Location", "/orders/1")
 			w.WriteHeader(c.status)
 			if _, err := io.Copy(w, readerFunc(func(p []byte) (int, error) { return len(p), nil })); !strings.Contains(err.Error(), "limit of 100000 bytes") {
 				t.Errorf("an endless write ended with %v", err)
 			}
 		}, idemhttp.WithServerOptions(idem.WithMaxReplyBytes(100_000)))
-		send(s, order("k", "")).want(t, c.first)
+		first := send(s, order("k", ""))
+		if first.want(t, c.first); first.header.Get("Location") != "" {
+			t.Errorf("the refusal has the handler's headers: %v", first.header)
+		}
 		send(s, order("k", "")).want(t, c.retry)
 		if s.wantCounts(t, c.runs, c.effects); !strings.Contains(s.log.String(), "WithMaxReplyBytes") {
 			t.Errorf("the log has %s", &s.log)
