@@ -52,7 +52,7 @@ func (p *plan) edits() []edit {
 	return append(writes, removals...)
 }
 
-// checkOrphan refuses to take out for an orphan while its source is not valid Go, and so may still hold a service.
+// checkOrphan reports a syntax error in the source of an orphan. Such a source may still hold a service that could not be read.
 func (p *plan) checkOrphan(t *target, out *folder.Output) {
 	for _, source := range t.Sources {
 		if slices.Contains(out.Sources, source.Path) {
@@ -61,7 +61,8 @@ func (p *plan) checkOrphan(t *target, out *folder.Output) {
 	}
 }
 
-// warnOfLostDocument speaks up when an OpenAPI document goes with its source, which may only have been renamed.
+// warnOfLostDocument warns when an OpenAPI document is removed because its source is gone. If the source was
+// only renamed, the user will want the document under the new name.
 func (p *plan) warnOfLostDocument(path string, out *folder.Output) {
 	if strings.HasSuffix(path, folder.OpenAPISuffix) && len(out.Sources) == 0 && !p.config.OpenAPI {
 		p.problems.Warnf(token.Position{Filename: path}, "the source of this document is gone; if it was renamed, run once with -openapi")

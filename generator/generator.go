@@ -1,5 +1,8 @@
 // Package generator turns annotated Go interfaces and YAML specs into clients and servers.
 // It is the idemgen command as a library.
+//
+// A run reads every declaration, checks it, and builds all output in memory. Only then does it compare that with
+// the files on disk. So [Generate] touches nothing if any declaration has a problem, and [Check] sees exactly what Generate would do.
 package generator
 
 import (
@@ -77,6 +80,7 @@ func Check(ctx context.Context, config Config) (Report, error) {
 	})
 }
 
+// apply plans a run, and calls do for each file that is not as it should be.
 func apply(ctx context.Context, config Config, do func(edit, *Change) error) (Report, error) {
 	p, err := newPlan(ctx, config)
 	if err != nil {

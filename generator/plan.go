@@ -30,11 +30,13 @@ type plan struct {
 	wanted   map[string]output  // by path
 }
 
+// An output is the content of a generated file, with the path of the declaration that it comes from.
 type output struct {
 	source  string
 	content []byte
 }
 
+// newPlan reads and checks every declaration, and builds the output. Mistakes in the input are left in the plan's problems.
 func newPlan(ctx context.Context, config Config) (*plan, error) {
 	var err error
 	if config.Dir, err = filepath.Abs(config.Dir); err != nil {
@@ -48,43 +50,68 @@ func newPlan(ctx context.Context, config Config) (*plan, error) {
 	}
 
 	// Specs go first, because Go interfaces may use the types that they declare.
-	var (
-		specJobs, goJobs []*job
-		pkgs             []*gosource.Package
-	)
-	for _, dir := range slices.Sorted(maps.Keys(p.targets)) {
-		t, before := p.targets[dir], p.problems.Len()
-		specJobs = append(specJobs, p.validate(t, p.readSpecs(t), before)...)
-		if t.pkg != nil {
-			pkgs = append(pkgs, t.pkg)
-		}
-	}
-	p.render(specJobs)
-
-	reader := gosource.Reader{Loader: loader, Fset: p.fset, Problems: p.problems, SpecCode: map[string][]*folder.Source{}}
-	for _, j := range specJobs {
-		if dir := filepath.Dir(j.file.Source); j.code != nil {
-			reader.SpecCode[dir] = append(reader.SpecCode[dir], folder.NewSource(p.fset, folder.OutputPath(j.file.Source, folder.CodeSuffix), j.code))
-		}
-	}
-	if err := reader.Read(ctx, pkgs); err != nil {
+	specCode := p.planSpecs()
+	if err := p.planInterfaces(ctx, specCode); err != nil {
 		return nil, err
 	}
-	for _, pkg := range pkgs {
-		goJobs = append(goJobs, p.validate(p.targets[pkg.Dir], pkg.Files, 0)...)
-	}
-	p.render(goJobs)
-
 	// A declaration with problems may lack services or methods, which would then be reported as removed.
 	if p.problems.Len() == 0 {
-		for _, t := range p.targets {
+		for _, t := range p.sortedTargets() {
 			p.planLocks(t)
 		}
 	}
 	return p, nil
 }
 
-// validator parses the target's files on first use, which a package without services is spared.
+// sortedTargets gives the targets in a fixed order, so that a run always has the same result.
+func (p *plan) sortedTargets() []*target {
+	return slices.SortedFunc(maps.Values(p.targets), func(a, b *target) int { return cmp.Compare(a.Dir, b.Dir) })
+}
+
+// planSpecs plans the output of every spec, and returns the Go code among it by folder.
+func (p *plan) planSpecs() map[string][]*folder.Source {
+	var jobs []*job
+	for _, t := range p.sortedTargets() {
+		// Problems in other folders do not keep this one's code from being made, since Go interfaces may need its types.
+		elsewhere := p.problems.Len()
+		files := p.readSpecs(t)
+		p.validate(t, files)
+		jobs = append(jobs, p.jobs(t, files, p.problems.Len() > elsewhere)...)
+	}
+	p.render(jobs)
+
+	code := map[string][]*folder.Source{}
+	for _, j := range jobs {
+		if dir := filepath.Dir(j.file.Source); j.code != nil {
+			code[dir] = append(code[dir], folder.NewSource(p.fset, folder.OutputPath(j.file.Source, folder.CodeSuffix), j.code))
+		}
+	}
+	return code
+}
+
+// planInterfaces plans the output of every Go file that declares a service.
+func (p *plan) planInterfaces(ctx context.Context, specCode map[string][]*folder.Source) error {
+	var pkgs []*gosource.Package
+	for _, t := range p.sortedTargets() {
+		if t.pkg != nil {
+			pkgs = append(pkgs, t.pkg)
+		}
+	}
+	reader := gosource.Reader{Loader: p.loader, Fset: p.fset, Problems: p.problems, SpecCode: specCode}
+	if err := reader.Read(ctx, pkgs); err != nil {
+		return err
+	}
+	var jobs []*job
+	for _, pkg := range pkgs {
+		t := p.targets[pkg.Dir]
+		p.validate(t, pkg.Files)
+		jobs = append(jobs, p.jobs(t, pkg.Files, p.problems.Len() > 0)...)
+	}
+	p.render(jobs)
+	return nil
+}
+
+// validator returns the validator of t. It parses the folder's Go files on first use, so a package without services is never parsed.
 func (p *plan) validator(t *target) *model.Validator {
 	if t.validator == nil {
 		t.validator = &model.Validator{Problems: p.problems}
@@ -105,7 +132,7 @@ func (p *plan) readSpecs(t *target) []*model.File {
 	slices.Sort(paths)
 	var files []*model.File
 	for _, path := range slices.Compact(paths) {
-		p.validator(t)
+		p.validator(t) // This also finds the name of the folder's package.
 		if file := yamlspec.Read(path, t.packageName, p.problems); file != nil {
 			t.packageName = cmp.Or(t.packageName, file.Package.Name())
 			files = append(files, file)
@@ -124,18 +151,21 @@ type job struct {
 	problems       diag.List
 }
 
-// validate returns a job for each of files. The first unrelated problems in the list are known not to concern them.
-func (p *plan) validate(t *target, files []*model.File, unrelated int) []*job {
-	if len(files) == 0 {
-		return nil
+// validate checks files, and adds them to the declarations of t.
+func (p *plan) validate(t *target, files []*model.File) {
+	if len(files) > 0 {
+		p.validator(t).Validate(files)
+		t.files = append(t.files, files...)
 	}
-	p.validator(t).Validate(files)
-	t.files = append(t.files, files...)
+}
+
+// jobs returns a job for each of files.
+func (p *plan) jobs(t *target, files []*model.File, hasErrors bool) []*job {
 	jobs := make([]*job, len(files))
 	for i, file := range files {
 		asked := p.config.OpenAPI && t.wasNamed(file)
 		exists := t.Outputs[folder.OutputPath(file.Source, folder.OpenAPISuffix)] != nil
-		jobs[i] = &job{file: file, hasErrors: p.problems.Len() > unrelated, openAPI: len(file.Services) > 0 && (asked || exists)}
+		jobs[i] = &job{file: file, hasErrors: hasErrors, openAPI: len(file.Services) > 0 && (asked || exists)}
 	}
 	return jobs
 }
@@ -152,7 +182,7 @@ func (p *plan) render(jobs []*job) {
 			return nil
 		})
 	}
-	_ = group.Wait() // jobs have problems, not errors
+	_ = group.Wait() // Each job keeps its own problems, and returns no error.
 	for _, j := range jobs {
 		p.problems.Merge(&j.problems)
 		p.want(folder.OutputPath(j.file.Source, folder.CodeSuffix), output{j.file.Source, j.code})
@@ -162,6 +192,7 @@ func (p *plan) render(jobs []*job) {
 	}
 }
 
+// want adds a file to the plan.
 func (p *plan) want(path string, out output) {
 	at, name := token.Position{Filename: out.source}, filepath.Base(path)
 	if first, ok := p.wanted[path]; ok {

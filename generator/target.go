@@ -43,7 +43,7 @@ func (p *plan) findTargets(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if pattern = filepath.Clean(pattern); t.Outputs[pattern] == nil { // *.yaml also matches our OpenAPI documents
+		if pattern = filepath.Clean(pattern); t.Outputs[pattern] == nil { // The shell's *.yaml also matches generated OpenAPI documents.
 			t.specs = append(t.specs, pattern)
 		}
 	}
@@ -56,7 +56,8 @@ func (p *plan) findTargets(ctx context.Context) error {
 	all, err := p.loader.List(ctx, patterns)
 	errs := []error{err}
 	for _, listed := range all {
-		// Other errors are either in generated files, which do not count, or are found again with a position.
+		// Only a package without files is refused here. Any other error of go list is either in generated code,
+		// which is about to be replaced, or is found again later, with its position.
 		if listed.Error != nil && len(listed.GoFiles)+len(listed.CgoFiles)+len(listed.InvalidGoFiles) == 0 {
 			errs = append(errs, fmt.Errorf("%s: %s; name a package of this build, or a .yaml file", listed.ImportPath, listed.Error.Err))
 			continue

@@ -66,7 +66,7 @@ func (l *List) lines(entries []entry) []string {
 	for _, e := range entries {
 		lines = append(lines, l.Where(e.pos)+": "+strings.Map(printable, e.text))
 	}
-	// An embedded interface or a YAML anchor is read once for each use.
+	// An embedded interface or a YAML anchor is read once for each use, which repeats its problems.
 	return slices.Compact(lines)
 }
 
@@ -91,10 +91,11 @@ func (l *List) Path(path string) string {
 	return path
 }
 
-// Nearest returns the choice that word is probably a slip for, or "".
+// Nearest returns the choice that word is probably a misspelling of, or "".
 func Nearest(word string, choices []string) string {
 	best, bestDistance := "", min(len(word)/3+1, 3)+1
 	for _, choice := range choices {
+		// The distance is at least the difference in length, which is far cheaper to compute.
 		if gap := len(choice) - len(word); gap >= bestDistance || -gap >= bestDistance || len(word) > 255 {
 			continue
 		}

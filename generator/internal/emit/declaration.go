@@ -65,7 +65,7 @@ func (e *emitter) message(m model.Message) *jen.Statement {
 	return e.typ(m.Type)
 }
 
-// structDecl declares a struct type. There are docs for all of its fields or for none.
+// structDecl declares a struct type. If docs is not nil, it has an entry for each field.
 func (e *emitter) structDecl(name, doc string, t types.Type, docs []model.Decl) {
 	s := t.Underlying().(*types.Struct)
 	fields := make([]jen.Code, s.NumFields())
@@ -126,7 +126,7 @@ func (e *emitter) duration(d time.Duration) jen.Code {
 	return jen.Id(strconv.FormatInt(int64(d/units[0].size), 10)).Op("*").Add(e.qual(timePkg, units[0].name))
 }
 
-// keyFunc takes the key from a request. A nil pointer on the way gives no key.
+// keyFunc is the function that takes the key from a request. It returns "" if a pointer on the path is nil.
 func (e *emitter) keyFunc(m *model.Method) jen.Code {
 	path, anyNil := "req", jen.Null()
 	var pointers int

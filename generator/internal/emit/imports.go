@@ -25,7 +25,7 @@ var (
 	retryPkg   = types.NewPackage("github.com/idemgen/idemgen/runtime/retry", "retry")
 )
 
-// Import names keep clear of these, so that the names in generated functions can be the natural ones.
+// reservedNames are never given to an import, so that generated functions can use them for their variables.
 var reservedNames = func() model.Scope {
 	scope := model.Scope{}
 	for _, name := range append(types.Universe.Names(), strings.Fields("init main c s v ctx req res err key text impl store scope opts server transport")...) {

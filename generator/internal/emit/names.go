@@ -10,7 +10,7 @@ import (
 	"github.com/idemgen/idemgen/generator/internal/model"
 )
 
-// builtin refers to a predeclared name. There is no other way to spell one that the package has redeclared.
+// builtin refers to a predeclared name. It reports one that the package has redeclared, since Go has no other way to spell it.
 func (e *emitter) builtin(name string) *jen.Statement {
 	if pos, ok := e.file.Names.Taken[name]; ok {
 		e.problems.Addf(pos, "this hides the predeclared %s, which generated code needs; rename it", name)
@@ -18,7 +18,7 @@ func (e *emitter) builtin(name string) *jen.Statement {
 	return jen.Id(name)
 }
 
-// typ spells t as the user did: an alias stays an alias.
+// typ spells t as the user did, so that an alias stays an alias.
 func (e *emitter) typ(t types.Type) *jen.Statement { return jen.Id(types.TypeString(t, e.qualifier)) }
 
 // local names a variable so that it hides no type that the file mentions, and no import so far.
@@ -26,7 +26,7 @@ func (e *emitter) local(want string) string {
 	return model.Scope{}.Free(want, e.mentioned, e.importNames)
 }
 
-// mention notes the names that spelling t takes, and reports those that the file cannot use.
+// mention notes the names that are needed to spell t, and reports those that the file cannot use.
 func (e *emitter) mention(t types.Type, at model.Decl) {
 	switch t := t.(type) {
 	case interface {

@@ -71,7 +71,8 @@ func (e *emitter) answerParams(m *model.Method) []jen.Code {
 }
 
 // answerAdapter writes the method that turns the user's answer function into the one that durable.Queued takes,
-// which has exactly one request and one response. No function stays no function, since the worker treats that differently.
+// which has exactly one request and one response. A nil function must stay nil, because the worker
+// keeps a failed call only if nobody receives its answer.
 func (e *emitter) answerAdapter(s *model.Service, m *model.Method, name string) {
 	ctxType, reqType, resType, errType := e.qual(contextPkg, "Context"), e.message(m.Request), e.message(m.Response), e.builtin("error")
 	receiver, req, res := e.local("a"), "req", "res"

@@ -10,9 +10,11 @@ import (
 
 // A side is the client or the server of a service. Both have the same methods.
 type side struct {
-	typeName, receiver, field string
+	typeName, receiver string
+	field              string // holds the runtime's client or server
 }
 
+// service writes everything that is generated for s.
 func (e *emitter) service(s *model.Service) {
 	if len(s.Errors) > 0 {
 		e.declaredErrors(s)

@@ -41,6 +41,7 @@ func (e *emitter) specDecls() {
 	}
 }
 
+// enum writes a string type with its constants, and marshalers that refuse any other value.
 func (e *emitter) enum(t *model.Type) {
 	var constants, cases []jen.Code
 	for _, value := range t.Values {

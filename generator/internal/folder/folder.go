@@ -5,18 +5,15 @@ import (
 	"bytes"
 	"errors"
 	"go/ast"
-	"go/build"
 	"go/parser"
 	"go/scanner"
 	"go/token"
-	"io"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 
 	"github.com/idemgen/idemgen/generator/internal/diag"
-	"github.com/idemgen/idemgen/generator/internal/model"
 )
 
 // The endings of generated files' names.
@@ -52,9 +49,9 @@ func IsLock(path string) bool { return strings.HasSuffix(path, LockSuffix) }
 // A Folder is the content of one directory at the start of a run.
 type Folder struct {
 	Dir     string
-	Sources []*Source          // sorted by name; with tests, and whatever the build tags
+	Sources []*Source          // sorted by name; tests and files for other build tags are included
 	Outputs map[string]*Output // by path
-	Others  map[string][]byte  // files that are named like output and are not ours
+	Others  map[string][]byte  // files that are named like output, but lack idemgen's header
 }
 
 // An Output is a file that an earlier run wrote.
@@ -99,7 +96,7 @@ func (s *Source) CheckSyntax(problems *diag.List) bool {
 // IsTest reports whether only go test compiles the file.
 func (s *Source) IsTest() bool { return strings.HasSuffix(s.Path, "_test.go") }
 
-// Read reads dir.
+// Read reads the Go files and the generated files in dir. Like the go command, it skips names that begin with a dot or an underscore.
 func Read(fset *token.FileSet, dir string) (*Folder, error) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
@@ -126,7 +123,7 @@ func Read(fset *token.FileSet, dir string) (*Folder, error) {
 			continue
 		case stem != path:
 			f.Others[path] = text
-			if len(bytes.TrimSpace(text)) == 0 {
+			if len(bytes.TrimSpace(text)) == 0 { // An empty file is output that was cut short, and no source.
 				continue
 			}
 		}
@@ -137,6 +134,8 @@ func Read(fset *token.FileSet, dir string) (*Folder, error) {
 	return f, nil
 }
 
+// sourcesOf lists the files that output may have come from. Its header tells Go from YAML, unless it is damaged.
+// A spec may since have changed its extension, so both are tried.
 func sourcesOf(stem string, output []byte) []string {
 	extensions := []string{".go", ".yaml", ".yml"}
 	if match := sourceLine.FindSubmatch(output); match != nil && string(match[1]) == ".go" {
@@ -151,60 +150,4 @@ func sourcesOf(stem string, output []byte) []string {
 		}
 	}
 	return existing
-}
-
-// Package returns the name of the package in the folder, or "", and the names that the user's files give in it.
-func (f *Folder) Package(tags []string) (string, *model.Names) {
-	builds := map[*Source]bool{}
-	var pkg string
-	for _, source := range f.Sources {
-		context := build.Default
-		context.BuildTags = tags
-		context.OpenFile = func(string) (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(source.Text)), nil }
-		builds[source], _ = context.MatchFile(f.Dir, filepath.Base(source.Path))
-		if file, _ := source.Syntax(); pkg == "" && builds[source] && !source.IsTest() {
-			pkg = file.Name.Name
-		}
-	}
-	names := model.NewNames()
-	for _, source := range f.Sources {
-		file, _ := source.Syntax()
-		if pkg != "" && file.Name.Name != pkg || strings.HasSuffix(file.Name.Name, "_test") && pkg == "" {
-			continue
-		}
-		for _, id := range topLevelNames(file) {
-			names.Declared[id.Name] = true
-			if builds[source] {
-				names.Taken[id.Name] = source.fset.Position(id.Pos())
-			}
-		}
-		for _, spec := range file.Imports {
-			if spec.Name != nil {
-				names.Imported[spec.Name.Name] = source.fset.Position(spec.Pos())
-			}
-		}
-	}
-	return pkg, names
-}
-
-func topLevelNames(file *ast.File) []*ast.Ident {
-	var names []*ast.Ident
-	for _, decl := range file.Decls {
-		switch decl := decl.(type) {
-		case *ast.FuncDecl:
-			if decl.Recv == nil {
-				names = append(names, decl.Name)
-			}
-		case *ast.GenDecl:
-			for _, spec := range decl.Specs {
-				switch spec := spec.(type) {
-				case *ast.TypeSpec:
-					names = append(names, spec.Name)
-				case *ast.ValueSpec:
-					names = append(names, spec.Names...)
-				}
-			}
-		}
-	}
-	return names
 }

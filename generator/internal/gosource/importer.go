@@ -18,20 +18,24 @@ import (
 	"github.com/idemgen/idemgen/generator/internal/folder"
 )
 
-// importer gives the types of dependencies: from export data, or from source where there is none
-// or it is out of date, as when a dependency's own generated code is stale.
+// An importer gives the types of dependencies. It reads the compiler's export data where it can, which is fast.
+// It type-checks the source of a package that has none, as when its own generated code is too stale to compile,
+// and of a package whose specs this run has read, since those may have changed.
 type importer struct {
 	fset     *token.FileSet
 	specCode map[string][]*folder.Source
 
-	listed   map[string]*packages.Package
-	exported map[string]*types.Package
-	checked  map[string]*types.Package
-	errors   []types.Error
+	// These are by import path.
+	listed     map[string]*packages.Package
+	fromExport map[string]*types.Package
+	fromSource map[string]*types.Package // nil while the package is being checked
+
+	errors []types.Error
 }
 
+// load lists the packages at paths and all that they depend on, so that Import can find them.
 func (im *importer) load(ctx context.Context, loader *Loader, paths map[string]bool) error {
-	im.listed, im.exported, im.checked = map[string]*packages.Package{}, map[string]*types.Package{}, map[string]*types.Package{}
+	im.listed, im.fromExport, im.fromSource = map[string]*packages.Package{}, map[string]*types.Package{}, map[string]*types.Package{}
 	roots, err := loader.load(ctx, paths)
 	for pkg := range packages.Postorder(roots) {
 		im.listed[pkg.ID] = pkg
@@ -49,12 +53,12 @@ func (im *importer) Import(path string) (*types.Package, error) {
 		return nil, errors.New("go list does not know it")
 	}
 	if listed.ExportFile != "" && im.specCode[listed.Dir] == nil {
-		// Export data from a newer Go than this program knows is no obstacle: the source will do.
+		// If the export data is from a newer Go than this program knows, the source is used instead.
 		if pkg, err := im.readExport(listed); err == nil {
 			return pkg, nil
 		}
 	}
-	if pkg, ok := im.checked[path]; ok {
+	if pkg, ok := im.fromSource[path]; ok {
 		if pkg == nil {
 			return nil, errors.New("import cycle")
 		}
@@ -67,13 +71,13 @@ func (im *importer) Import(path string) (*types.Package, error) {
 		}
 		return nil, errors.New("it has no Go files")
 	}
-	im.checked[path] = nil
-	im.checked[path] = im.check(path, files)
-	return im.checked[path], nil
+	im.fromSource[path] = nil
+	im.fromSource[path] = im.check(path, files)
+	return im.fromSource[path], nil
 }
 
 func (im *importer) readExport(listed *packages.Package) (*types.Package, error) {
-	if pkg := im.exported[listed.ID]; pkg != nil && pkg.Complete() {
+	if pkg := im.fromExport[listed.ID]; pkg != nil && pkg.Complete() {
 		return pkg, nil
 	}
 	file, err := os.Open(listed.ExportFile)
@@ -85,7 +89,7 @@ func (im *importer) readExport(listed *packages.Package) (*types.Package, error)
 	if err != nil {
 		return nil, fmt.Errorf("reading %s: %w", listed.ExportFile, err)
 	}
-	return gcexportdata.Read(data, im.fset, im.exported, listed.ID)
+	return gcexportdata.Read(data, im.fset, im.fromExport, listed.ID)
 }
 
 // syntax parses a dependency. Its generated files count only if they come from a spec, since those declare types.
@@ -96,7 +100,7 @@ func (im *importer) syntax(path string) []*ast.File {
 	}
 	dir, err := folder.Read(im.fset, listed.Dir)
 	if err != nil {
-		return nil // the import fails, with the reason from go list
+		return nil // The import then fails, with the reason that go list gave.
 	}
 	sources := slices.DeleteFunc(dir.Sources, func(s *folder.Source) bool { return !slices.Contains(listed.GoFiles, s.Path) })
 	sources = append(sources, im.specCode[listed.Dir]...)
@@ -136,17 +140,19 @@ func (im *importer) check(path string, files []*ast.File) *types.Package {
 // explain returns the compiler's reason why what is declared at pos has no type.
 func (im *importer) explain(pos token.Pos) string { return im.explainLines(pos, pos) }
 
-// explainLines prefers an error on those lines, then a failed import in that file, then the first error in it.
+// explainLines picks the type error that most likely explains the lines between two positions:
+// one on those lines, or else a failed import in their file, or else the first error in that file.
 func (im *importer) explainLines(from, to token.Pos) string {
 	at, lastLine := im.fset.Position(from), im.fset.Position(to).Line
+	const inFile, failedImport, onLines = 1, 2, 3
 	reason, rank := "its type does not compile", 0
 	for _, err := range im.errors {
 		where := im.fset.Position(err.Pos)
-		errRank := 1
+		errRank := inFile
 		if at.Line <= where.Line && where.Line <= lastLine {
-			errRank = 3
+			errRank = onLines
 		} else if strings.HasPrefix(err.Msg, "could not import") {
-			errRank = 2
+			errRank = failedImport
 		}
 		if where.Filename == at.Filename && errRank > rank {
 			reason, rank = strings.Join(strings.Fields(err.Msg), " "), errRank

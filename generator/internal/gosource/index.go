@@ -15,25 +15,27 @@ import (
 
 // An index holds the annotations of one package's types and interface methods.
 type index struct {
-	types   map[string]*typeNote
-	ordered []*typeNote
-	methods map[methodID]*methodNote
+	types   map[string]*annotatedType
+	ordered []*annotatedType // the same types, in source order
+	methods map[methodID]*annotatedMethod
 }
 
-type typeNote struct {
+// An annotatedType is a top-level type that is, or may turn out to be, an interface.
+type annotatedType struct {
 	annotation
 	spec         *ast.TypeSpec
 	pos          token.Position
 	hasDirective bool // on itself or on a method
 }
 
-type methodNote struct {
+// An annotatedMethod is a method as its interface declares it.
+type annotatedMethod struct {
 	annotation
-	owner *typeNote
+	owner *annotatedType
 	pos   token.Position
 }
 
-// methodID identifies a method by as much of its position as export data keeps.
+// A methodID links a method in the type checker to its syntax. It has no column or folder, since export data lacks them.
 type methodID struct {
 	file string
 	line int
@@ -80,17 +82,19 @@ func functionBodies(file *ast.File) []*ast.BlockStmt {
 	return bodies
 }
 
+// inFunction reports whether comment lies within one of bodies, which are in source order.
 func inFunction(bodies []*ast.BlockStmt, comment *ast.Comment) bool {
 	next, _ := slices.BinarySearchFunc(bodies, comment.Pos(), func(body *ast.BlockStmt, pos token.Pos) int { return cmp.Compare(body.End(), pos+1) })
 	return next < len(bodies) && bodies[next].Pos() < comment.Pos()
 }
 
+// newIndex attaches each directive in files to the declaration below it, and reports those that are left over.
 func newIndex(fset *token.FileSet, files []*ast.File, problems *diag.List) *index {
-	x := &index{types: map[string]*typeNote{}, methods: map[methodID]*methodNote{}}
+	x := &index{types: map[string]*annotatedType{}, methods: map[methodID]*annotatedMethod{}}
 	for _, file := range files {
 		r := &fileReader{index: x, fset: fset, problems: problems}
-		// Our own output has no directives, only a spec's doc text, whatever that looks like.
-		if r.output = ast.IsGenerated(file) && strings.HasSuffix(fset.Position(file.Package).Filename, folder.CodeSuffix); !r.output {
+		// Generated code has no directives. What looks like one there is the doc text of a spec.
+		if r.generated = ast.IsGenerated(file) && strings.HasSuffix(fset.Position(file.Package).Filename, folder.CodeSuffix); !r.generated {
 			r.unclaimed = directivesIn(fset, file, problems)
 		}
 		for _, decl := range file.Decls {
@@ -105,6 +109,7 @@ func newIndex(fset *token.FileSet, files []*ast.File, problems *diag.List) *inde
 	return x
 }
 
+// placeFor says where a directive belongs.
 func placeFor(verb string) string {
 	switch verb {
 	case "method":
@@ -115,17 +120,19 @@ func placeFor(verb string) string {
 	return "a top-level interface"
 }
 
+// A fileReader adds the declarations of one file to an index.
 type fileReader struct {
 	*index
 	fset      *token.FileSet
 	problems  *diag.List
-	unclaimed map[*ast.Comment]directive
-	output    bool // the file is one that idemgen wrote
+	unclaimed map[*ast.Comment]directive // the directives that no declaration has taken yet
+	generated bool                       // idemgen wrote the file
 }
 
-// checkBuried looks for buried directives. Only comments where one could be meant are searched, since others may quote one.
+// checkBuried looks for a directive in the middle of a comment. It is called only for the comments of interfaces
+// and their methods, since any other comment that has a directive is likely to be quoting it.
 func (r *fileReader) checkBuried(group *ast.CommentGroup) {
-	if group == nil || r.output {
+	if group == nil || r.generated {
 		return
 	}
 	for _, comment := range group.List {
@@ -135,7 +142,7 @@ func (r *fileReader) checkBuried(group *ast.CommentGroup) {
 	}
 }
 
-// annotate reads a doc comment, and claims its directives except those with the given verbs.
+// annotate reads a doc comment, and claims its directives. Those with a verb in except do not belong there, and stay unclaimed.
 func (r *fileReader) annotate(doc *ast.CommentGroup, except ...string) annotation {
 	a := annotation{doc: doc.Text()}
 	if doc == nil {
@@ -151,6 +158,7 @@ func (r *fileReader) annotate(doc *ast.CommentGroup, except ...string) annotatio
 	return a
 }
 
+// typeDecl indexes the interfaces of decl, and the types that are declared in terms of another, which may be an interface.
 func (r *fileReader) typeDecl(decl *ast.GenDecl) {
 	for _, spec := range decl.Specs {
 		spec := spec.(*ast.TypeSpec)
@@ -163,7 +171,7 @@ func (r *fileReader) typeDecl(decl *ast.GenDecl) {
 		if doc == nil && len(decl.Specs) == 1 {
 			doc = decl.Doc
 		}
-		note := &typeNote{annotation: r.annotate(doc, "method"), spec: spec, pos: r.fset.Position(spec.Name.Pos())}
+		note := &annotatedType{annotation: r.annotate(doc, "method"), spec: spec, pos: r.fset.Position(spec.Name.Pos())}
 		note.hasDirective = note.first != nil
 		if note.outbox != nil && note.named == nil {
 			r.problems.Addf(note.outbox.pos, "%s is no service, and an outbox is not passed on by embedding; put %soutbox beside %[2]sservice", spec.Name.Name, directivePrefix)
@@ -173,7 +181,8 @@ func (r *fileReader) typeDecl(decl *ast.GenDecl) {
 	}
 }
 
-func (r *fileReader) methodsOf(owner *typeNote, expr ast.Expr) {
+// methodsOf indexes the methods of expr if it is an interface literal, with those of any literal that it embeds.
+func (r *fileReader) methodsOf(owner *annotatedType, expr ast.Expr) {
 	iface, ok := ast.Unparen(expr).(*ast.InterfaceType)
 	if !ok {
 		return
@@ -184,7 +193,7 @@ func (r *fileReader) methodsOf(owner *typeNote, expr ast.Expr) {
 			continue
 		}
 		r.checkBuried(field.Comment)
-		note := &methodNote{r.annotate(field.Doc, "service", "error", "outbox"), owner, r.fset.Position(field.Pos())}
+		note := &annotatedMethod{r.annotate(field.Doc, "service", "error", "outbox"), owner, r.fset.Position(field.Pos())}
 		owner.hasDirective = owner.hasDirective || note.first != nil
 		r.methods[idOf(note.pos, field.Names[0].Name)] = note
 	}

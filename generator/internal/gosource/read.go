@@ -1,10 +1,8 @@
 package gosource
 
 import (
-	"cmp"
 	"context"
 	"go/ast"
-	"go/build/constraint"
 	"go/token"
 	"go/types"
 	"path/filepath"
@@ -44,7 +42,7 @@ type Reader struct {
 	Loader   *Loader
 	Fset     *token.FileSet
 	Problems *diag.List
-	// SpecCode is this run's output for specs, by folder. It stands in for what is on disk.
+	// SpecCode is the Go code that this run has made from specs, by folder. It is used in place of the files on disk, which may be stale.
 	SpecCode map[string][]*folder.Source
 
 	importer *importer
@@ -52,7 +50,7 @@ type Reader struct {
 	embedded map[token.Position]bool // the interfaces that services are made of
 }
 
-// Read finds the services of pkgs, with one load for all their imports.
+// Read finds the services of pkgs, and runs the go command only once for all their imports.
 func (r *Reader) Read(ctx context.Context, pkgs []*Package) error {
 	r.importer = &importer{fset: r.Fset, specCode: r.SpecCode}
 	r.indexes, r.embedded = map[string]*index{}, map[token.Position]bool{}
@@ -123,7 +121,7 @@ func (r *Reader) scan(pkg *Package) bool {
 			}
 		}
 	}
-	// A broken file may hide a service, whose output would then be taken for an orphan.
+	// A file with a syntax error may hold a service that cannot be seen. Going on would delete that service's output.
 	invalid := func(s *folder.Source) bool { return slices.Contains(pkg.InvalidGoFiles, filepath.Base(s.Path)) }
 	declares := func(s *folder.Source) bool { return DeclaresService(s.Text) }
 	if (slices.ContainsFunc(annotated, declares) || slices.ContainsFunc(pkg.sources, invalid)) && !r.parses(pkg.sources) {
@@ -131,10 +129,10 @@ func (r *Reader) scan(pkg *Package) bool {
 		return false
 	}
 	pkg.index = newIndex(r.Fset, parsed(annotated), r.Problems)
-	if !slices.ContainsFunc(pkg.index.ordered, func(n *typeNote) bool { return n.named != nil }) {
+	if !slices.ContainsFunc(pkg.index.ordered, func(n *annotatedType) bool { return n.named != nil }) {
 		return false
 	}
-	if len(annotated) < len(pkg.sources) { // the other files have doc comments to carry over
+	if len(annotated) < len(pkg.sources) { // A service may embed an interface from a file without directives, and needs its doc comments.
 		pkg.index = newIndex(r.Fset, parsed(pkg.sources), r.Problems)
 	}
 	r.indexes[pkg.ImportPath] = pkg.index
@@ -146,6 +144,7 @@ var serviceLine = regexp.MustCompile(`(?m)^\s*` + directivePrefix + `service\b`)
 // DeclaresService reports whether the text of a Go file seems to have a service directive.
 func DeclaresService(text []byte) bool { return serviceLine.Match(text) }
 
+// parses reports whether all of sources are valid Go, and adds a problem for each that is not.
 func (r *Reader) parses(sources []*folder.Source) bool {
 	ok := true
 	for _, source := range sources {
@@ -167,11 +166,12 @@ func (r *Reader) indexOf(pkg *types.Package) *index {
 	return r.indexes[pkg.Path()]
 }
 
+// readServices type-checks pkg, and adds a model to pkg.Files for each of its files that has services.
 func (r *Reader) readServices(pkg *Package) {
 	files := parsed(pkg.sources)
 	checked := r.importer.check(pkg.ImportPath, files)
 	names := pkg.Names()
-	for scope := range checked.Scope().Children() { // one for each file
+	for scope := range checked.Scope().Children() { // Each file has a scope, which holds its imports.
 		for _, name := range scope.Names() {
 			names.Imported[name] = r.Fset.Position(scope.Pos())
 		}
@@ -193,38 +193,8 @@ func (r *Reader) readServices(pkg *Package) {
 	}
 }
 
-// buildConstraint returns the //go:build line that the output of file needs, or "".
-func buildConstraint(file *ast.File) string {
-	var expr, legacy constraint.Expr
-	for _, group := range file.Comments {
-		for _, comment := range group.List {
-			switch line, err := constraint.Parse(comment.Text); {
-			case err != nil || comment.Pos() > file.Package:
-			case constraint.IsGoBuild(comment.Text):
-				expr = line
-			case group != file.Doc:
-				legacy = and(legacy, line)
-			}
-		}
-	}
-	expr = cmp.Or(expr, legacy)
-	if slices.ContainsFunc(file.Imports, func(spec *ast.ImportSpec) bool { return importPath(spec) == "C" }) {
-		expr = and(expr, &constraint.TagExpr{Tag: "cgo"})
-	}
-	if expr == nil {
-		return ""
-	}
-	return "//go:build " + expr.String()
-}
-
-func and(x, y constraint.Expr) constraint.Expr {
-	if x == nil {
-		return y
-	}
-	return &constraint.AndExpr{X: x, Y: y}
-}
-
-// reportUnused reports interfaces whose directives had no effect. An exported one may be embedded by a package outside this run.
+// reportUnused reports interfaces whose directives had no effect. An exported one gets only a warning,
+// because a package outside this run may embed it.
 func (r *Reader) reportUnused(x *index) {
 	for _, note := range x.ordered {
 		name := note.spec.Name.Name

@@ -20,14 +20,14 @@ type serviceReader struct {
 	pkg  *types.Package
 	json jsonshape.Checker
 
-	// Of the service being read.
+	// These describe the service that is being read.
 	service *model.Service
-	methods map[string]*model.Method
-	noted   map[*typeNote]bool
+	methods map[string]*model.Method // by Go name
+	entered map[*annotatedType]bool  // the interfaces whose errors and allowances it has taken in
 }
 
 // read returns the service that note declares, or nil if it cannot be one.
-func (r *serviceReader) read(note *typeNote) *model.Service {
+func (r *serviceReader) read(note *annotatedType) *model.Service {
 	name := note.spec.Name.Name
 	obj, _ := r.pkg.Scope().Lookup(name).(*types.TypeName)
 	if obj == nil || obj.Pos() != note.spec.Name.Pos() {
@@ -48,7 +48,7 @@ func (r *serviceReader) read(note *typeNote) *model.Service {
 		if note.outbox != nil {
 			r.service.Outbox = &model.Outbox{Pos: note.outbox.pos}
 		}
-		r.methods, r.noted = map[string]*model.Method{}, map[*typeNote]bool{}
+		r.methods, r.entered = map[string]*model.Method{}, map[*annotatedType]bool{}
 		r.collect(obj.Type(), nil, nil)
 		if len(r.service.Methods) > 0 || r.Problems.Len() == before {
 			return r.service
@@ -57,9 +57,9 @@ func (r *serviceReader) read(note *typeNote) *model.Service {
 	return nil
 }
 
-// collect adds the methods of t, those of embedded interfaces first. The directives of each interface
-// override those of the interfaces around it, of which within is the nearest.
-func (r *serviceReader) collect(t types.Type, inherited model.Settings, within *typeNote) {
+// collect adds the methods of t, those of embedded interfaces first. The directives of t override the inherited
+// ones, which come from the interfaces that embed it. The nearest of those is within.
+func (r *serviceReader) collect(t types.Type, inherited model.Settings, within *annotatedType) {
 	if named, ok := t.(interface{ Obj() *types.TypeName }); ok {
 		pkg := named.Obj().Pkg()
 		if note := r.indexOf(pkg).types[named.Obj().Name()]; note != nil {
@@ -80,21 +80,21 @@ func (r *serviceReader) collect(t types.Type, inherited model.Settings, within *
 	}
 	for _, fn := range slices.SortedStableFunc(iface.ExplicitMethods(), func(a, b *types.Func) int { return cmp.Compare(a.Pos(), b.Pos()) }) {
 		note := r.indexOf(fn.Pkg()).methods[idOf(r.Fset.Position(fn.Pos()), fn.Name())]
-		if note == nil { // the Error method of the predeclared error
-			note = &methodNote{owner: within, pos: within.pos}
+		if note == nil { // This is the Error method of the predeclared error, which has no source.
+			note = &annotatedMethod{owner: within, pos: within.pos}
 		}
 		settings := inherited
-		if note.owner != within { // as in type A B, where B declares the methods
+		if note.owner != within { // This happens with "type A B", where the directives of B count too.
 			settings = r.enter(fn.Pkg(), note.owner, inherited)
 		}
 		r.addMethod(fn, note, settings)
 	}
 }
 
-// enter takes in the directives of an interface that is part of the service.
-func (r *serviceReader) enter(pkg *types.Package, note *typeNote, inherited model.Settings) model.Settings {
-	if !r.noted[note] {
-		r.noted[note], r.embedded[note.pos] = true, true
+// enter adds the errors and allowances of an interface that is part of the service, and returns the settings for its methods.
+func (r *serviceReader) enter(pkg *types.Package, note *annotatedType, inherited model.Settings) model.Settings {
+	if !r.entered[note] {
+		r.entered[note], r.embedded[note.pos] = true, true
 		for _, d := range note.errors {
 			r.addError(pkg, d)
 		}
@@ -108,14 +108,15 @@ func (r *serviceReader) addAllowances(pkg *types.Package, allowances []model.All
 	for _, allowance := range allowances {
 		allowance.Borrowed = pkg != r.pkg
 		r.service.Allowances = append(r.service.Allowances, allowance)
-		if allowance.Borrowed { // its types have a qualifier here that they lack there
+		if allowance.Borrowed { // What that package calls Item, this one calls other.Item.
 			allowance.Name = pkg.Name() + "." + allowance.Name
 			r.service.Allowances = append(r.service.Allowances, allowance)
 		}
 	}
 }
 
-func (r *serviceReader) addMethod(fn *types.Func, note *methodNote, inherited model.Settings) {
+// addMethod checks the signature of fn and adds it. A method may be embedded twice, if its directives agree.
+func (r *serviceReader) addMethod(fn *types.Func, note *annotatedMethod, inherited model.Settings) {
 	m := &model.Method{
 		Decl:     model.Decl{Name: fn.Name(), Doc: note.doc, Pos: note.pos},
 		WireName: note.wireName, Inherited: inherited, Own: note.settings,
@@ -132,7 +133,7 @@ func (r *serviceReader) addMethod(fn *types.Func, note *methodNote, inherited mo
 
 	params, results := slices.Collect(fn.Signature().Params().Variables()), slices.Collect(fn.Signature().Results().Variables())
 	last, name := len(results)-1, m.Name
-	if fn.Pkg() != nil && fn.Pkg() != r.pkg { // the user may not be able to change it, only to stop embedding it
+	if fn.Pkg() != nil && fn.Pkg() != r.pkg { // The user may be unable to change that package, so messages point at the service.
 		m.Pos, name = r.service.Pos, fmt.Sprintf("%s of the embedded %s.%s", m.Name, fn.Pkg().Name(), note.owner.spec.Name.Name)
 	}
 	switch {
@@ -152,9 +153,10 @@ func (r *serviceReader) addMethod(fn *types.Func, note *methodNote, inherited mo
 	}
 }
 
+// addError looks up the variable, constant or type that an error directive in pkg names, and adds it.
 func (r *serviceReader) addError(pkg *types.Package, d directive) {
 	if pkg != r.pkg {
-		// Export data that only mentions a package has few of its names.
+		// A package that was met only through another's export data has just the names used there, so import all of it.
 		if whole, err := r.importer.Import(pkg.Path()); err == nil {
 			pkg = whole
 		}

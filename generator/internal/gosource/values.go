@@ -24,14 +24,15 @@ func (r *serviceReader) values(m *model.Method, vars []*types.Var, unnamed strin
 	return values
 }
 
+// nameOf returns the name of v, or "" if it is blank or has none.
 func nameOf(v *types.Var) string {
-	if v.Name() == "_" || !token.IsIdentifier(v.Name()) { // export data has names such as ~r0
+	if v.Name() == "_" || !token.IsIdentifier(v.Name()) { // Export data gives unnamed results names such as ~r0.
 		return ""
 	}
 	return v.Name()
 }
 
-// nameAt is what messages call v, which is at index i among its like.
+// nameAt is what messages call the parameter or result v at index i: its name, or else one such as arg1.
 func nameAt(v *types.Var, unnamed string, i int) string {
 	return cmp.Or(nameOf(v), unnamed+strconv.Itoa(i+1))
 }
@@ -80,6 +81,7 @@ type userCode struct {
 	files    map[string][]*ast.File // by import path; those of other packages are parsed when first needed
 }
 
+// Editable is true of the packages of the main module, or of the workspace.
 func (u *userCode) Editable(pkg *types.Package) bool {
 	if pkg == u.pkg {
 		return true

@@ -5,7 +5,6 @@ import (
 	"go/token"
 	"go/types"
 	"slices"
-	"strings"
 
 	"golang.org/x/tools/go/types/typeutil"
 )
@@ -36,7 +35,7 @@ type Checker struct {
 	Package *types.Package
 	Source  Source
 
-	// Less is asked of a type inside one that decodes itself, so such a visit is remembered apart.
+	// The rules are looser inside a type that has UnmarshalJSON, so a visit there does not count for a visit outside.
 	seen, seenInDecoder typeutil.Map
 	losses              []Loss
 	depth               int
@@ -47,7 +46,7 @@ type Checker struct {
 // on a generic type that instantiates itself with ever larger arguments.
 const maxDepth = 1000
 
-// Check returns the losses in t, which is declared at pos. Messages call it path, and directives name.
+// Check returns the losses in t, which is declared at pos. Messages call it path, and an allow directive calls it name.
 func (c *Checker) Check(t types.Type, path, name string, pos token.Pos) []Loss {
 	c.losses, c.tooDeep = nil, false
 	root := place{path: path, name: name, pos: pos, declared: pos}
@@ -57,7 +56,7 @@ func (c *Checker) Check(t types.Type, path, name string, pos token.Pos) []Loss {
 	return c.losses
 }
 
-// refuse records a loss that no value of the type escapes.
+// refuse records a loss that is certain, so that the user cannot allow it.
 func (c *Checker) refuse(at place, format string, args ...any) {
 	c.doubt(at, "", format, args...)
 }
@@ -74,6 +73,7 @@ func (c *Checker) doubt(at place, name, format string, args ...any) {
 
 func typeString(t types.Type) string { return types.TypeString(t, (*types.Package).Name) }
 
+// visit checks t, and then its parts unless they have been checked before.
 func (c *Checker) visit(t types.Type, at place) {
 	c.depth++
 	defer func() { c.depth-- }()
@@ -142,7 +142,8 @@ func (c *Checker) visitMap(m *types.Map, at place) {
 	c.visit(m.Elem(), at.elem())
 }
 
-// needsAddress reports whether t is encoded properly only where it is addressable.
+// needsAddress reports whether t, or a part of it, has a marshaler with a pointer receiver.
+// encoding/json skips such a marshaler where it cannot take the value's address.
 func needsAddress(t types.Type, depth int) bool {
 	for _, name := range []string{"MarshalJSON", "MarshalText"} {
 		if m := findMethod(t, name); m.found() {
@@ -159,30 +160,6 @@ func needsAddress(t types.Type, depth int) bool {
 		})
 	}
 	return false
-}
-
-// MayBeFilledIn reports whether a parameter of type t looks like one through which a function
-// hands back data. A pointer to a single value, such as a string, a time or a nullable column,
-// is taken for an optional argument. A protobuf message is always passed by pointer.
-func MayBeFilledIn(t types.Type) bool {
-	pointer, ok := t.Underlying().(*types.Pointer)
-	if !ok || isColumn(pointer) {
-		return false
-	}
-	target := pointer.Elem()
-	switch u := target.Underlying().(type) {
-	case *types.Struct:
-		return len(Members(u)) > 0 && !isProtobuf(u)
-	case *types.Slice, *types.Map:
-		return CodingOf(target) == Plain
-	}
-	return false
-}
-
-// isColumn reports whether a database driver can read into t, as with sql.Scanner and the scanners of pgx.
-func isColumn(t *types.Pointer) bool {
-	methods := slices.Collect(types.NewMethodSet(t).Methods())
-	return slices.ContainsFunc(methods, func(m *types.Selection) bool { return strings.HasPrefix(m.Obj().Name(), "Scan") })
 }
 
 func isPointer(t types.Type) bool {

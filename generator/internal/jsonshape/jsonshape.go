@@ -30,15 +30,17 @@ func CodingOf(t types.Type) Coding {
 	return Plain
 }
 
-// method is the way to a method through embedded fields.
+// A method is a marshaler or an unmarshaler that a type has, perhaps through embedded fields.
 type method struct {
 	fn           *types.Func
-	index        []int
+	index        []int // the embedded fields that lead to it, and then the method itself
 	needsPointer bool
 }
 
 func (m method) found() bool { return m.index != nil }
 
+// findMethod looks for a marshaler or an unmarshaler of t or *t. Either has two parameters and results in all.
+// A pointer has none here, because callers go on to its target, and an interface because its value is not known.
 func findMethod(t types.Type, name string) method {
 	switch t.Underlying().(type) {
 	case *types.Pointer, *types.Interface:
@@ -58,9 +60,9 @@ type Member struct {
 	Name    string
 	Field   *types.Var
 	Tag     reflect.StructTag
-	Options []string // of the json tag
-	depth   int
-	tagged  bool
+	Options []string     // of the json tag
+	depth   int          // of embedding
+	tagged  bool         // its name comes from the tag
 	via     []*types.Var // the embedded fields that lead to it
 }
 
@@ -70,7 +72,9 @@ func Members(s *types.Struct) []Member {
 	return kept
 }
 
-func candidates(s *types.Struct, via []*types.Var, open []*types.Struct) []Member {
+// candidates lists the fields of s that could be members, with those of the structs that it embeds.
+// The structs in enclosing are being listed already, and are skipped if they are embedded again.
+func candidates(s *types.Struct, via []*types.Var, enclosing []*types.Struct) []Member {
 	var all []Member
 	for i := range s.NumFields() {
 		field, tag := s.Field(i), reflect.StructTag(s.Tag(i))
@@ -80,8 +84,8 @@ func candidates(s *types.Struct, via []*types.Var, open []*types.Struct) []Membe
 		switch {
 		case tag.Get("json") == "-", !field.Exported() && inner == nil:
 		case inner != nil && !tagged:
-			if !slices.Contains(open, inner) {
-				all = append(all, candidates(inner, append(slices.Clip(via), field), append(slices.Clip(open), inner))...)
+			if !slices.Contains(enclosing, inner) {
+				all = append(all, candidates(inner, append(slices.Clip(via), field), append(slices.Clip(enclosing), inner))...)
 			}
 		default:
 			if !tagged {
@@ -93,6 +97,7 @@ func candidates(s *types.Struct, via []*types.Var, open []*types.Struct) []Membe
 	return all
 }
 
+// embeddedStruct returns the struct that field embeds, by value or by pointer, or nil.
 func embeddedStruct(field *types.Var) *types.Struct {
 	if !field.Embedded() {
 		return nil
@@ -105,8 +110,8 @@ func embeddedStruct(field *types.Var) *types.Struct {
 	return s
 }
 
-// resolve applies the rule for fields of one name: the shallowest wins, then the tagged, else none.
-// Each loser is paired with its rival.
+// resolve applies the rule of encoding/json for fields that share a JSON name: the least deeply embedded wins,
+// then the one whose name comes from a tag, and in a tie none does. Each field that loses is paired with the one that beat it.
 func resolve(all []Member) (kept []Member, lost [][2]Member) {
 	rank := func(m Member) int {
 		if m.tagged {

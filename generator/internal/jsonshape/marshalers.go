@@ -37,6 +37,7 @@ func (c Coding) suffix() string {
 	return "JSON"
 }
 
+// checkUnmarshalOnly checks a type that reads itself, but is written from its structure.
 func (c *Checker) checkUnmarshalOnly(t types.Type, coding Coding, at place) (structureMatters bool) {
 	advice := c.adviseOnType(t, at, "add Marshal"+coding.suffix())
 	if coding == Text && !HasInfo(t, types.IsString) {
@@ -47,6 +48,7 @@ func (c *Checker) checkUnmarshalOnly(t types.Type, coding Coding, at place) (str
 	return true
 }
 
+// checkMarshalOnly checks a type that writes itself, but is read into its structure.
 func (c *Checker) checkMarshalOnly(t types.Type, coding Coding, at place) (structureMatters bool) {
 	advice := c.adviseOnType(t, at, "add Unmarshal"+coding.suffix())
 	s, isStruct := t.Underlying().(*types.Struct)

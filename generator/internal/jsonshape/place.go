@@ -8,12 +8,12 @@ import (
 // A place is where a Checker meets a type. It decides what advice the user can follow.
 type place struct {
 	path     string    // from the parameter, as in req.Items[].Done
-	name     string    // for a directive, as in Item.Done
-	pos      token.Pos // to report at
+	name     string    // for an allow directive, as in Item.Done
+	pos      token.Pos // where a loss is reported
 	declared token.Pos // of the innermost field, in whatever package
 
-	inField   bool       // a parameter or a result is no field, and takes no tag
-	foreign   types.Type // if the field belongs to another module: the type that led there
+	inField   bool       // false for a parameter or a result, which cannot be given a tag
+	foreign   types.Type // the type of another module that the field is in, if any, which the user cannot edit
 	inDecoder bool       // an enclosing type has its own UnmarshalJSON
 }
 

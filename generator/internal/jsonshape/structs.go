@@ -7,6 +7,7 @@ import (
 	"strings"
 )
 
+// visitStruct checks the fields of t, whose underlying type is s.
 func (c *Checker) visitStruct(t types.Type, s *types.Struct, at place) {
 	all := candidates(s, nil, []*types.Struct{s})
 	c.checkUnexported(t, s, len(all) > 0, at)
@@ -16,7 +17,7 @@ func (c *Checker) visitStruct(t types.Type, s *types.Struct, at place) {
 		loser, rival := pair[0], pair[1]
 		at := c.field(at, t, loser.Field)
 		advice := at.advise("give it another in a json tag")
-		// Go itself hides a deeper field of the same name, so that may be meant.
+		// Go itself hides a deeper field of the same name, so the user may mean it, and gets only a warning.
 		if loser.Field.Name() == rival.Field.Name() && loser.depth != rival.depth {
 			c.doubt(at, at.name, "it is not sent, because a less deeply embedded field has its JSON name %q; %s", loser.Name, advice)
 		} else {
@@ -93,7 +94,7 @@ func canTravel(t types.Type) bool {
 }
 
 // unsentFields lists the unexported fields that hold data, in s and in the structs whose fields it takes in.
-func unsentFields(s *types.Struct, open []*types.Struct) []*types.Var {
+func unsentFields(s *types.Struct, enclosing []*types.Struct) []*types.Var {
 	var unsent []*types.Var
 	for i := range s.NumFields() {
 		inner := embeddedStruct(s.Field(i))
@@ -101,19 +102,20 @@ func unsentFields(s *types.Struct, open []*types.Struct) []*types.Var {
 		switch {
 		case isUnsent(s, i):
 			unsent = append(unsent, s.Field(i))
-		case inner != nil && !ValidName(name) && !slices.Contains(open, inner):
-			unsent = append(unsent, unsentFields(inner, append(slices.Clip(open), inner))...)
+		case inner != nil && !ValidName(name) && !slices.Contains(enclosing, inner):
+			unsent = append(unsent, unsentFields(inner, append(slices.Clip(enclosing), inner))...)
 		}
 	}
 	return unsent
 }
 
+// isUnsent reports whether field i of s holds data that JSON skips only because the field is unexported.
 func isUnsent(s *types.Struct, i int) bool {
 	field := s.Field(i)
 	return !field.Exported() && embeddedStruct(field) == nil && mayMatter(s, i) && holdsData(field.Type())
 }
 
-// hidesData reports whether s has a field that matters, however deep. It is asked of structs without members.
+// hidesData reports whether s, a struct that JSON writes as {}, has a field whose value would be lost.
 func hidesData(s *types.Struct) bool {
 	for i := range s.NumFields() {
 		inner, isStruct := s.Field(i).Type().Underlying().(*types.Struct)

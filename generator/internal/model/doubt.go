@@ -20,7 +20,8 @@ type Doubt struct {
 type Allowance struct {
 	Name string
 	Pos  token.Position
-	// Borrowed says that it comes with an interface of another package, where it may well be needed.
+	// Borrowed is set if it comes with an interface of another package. It may be needed there,
+	// so it gets no warning if it silences nothing here.
 	Borrowed bool
 }
 

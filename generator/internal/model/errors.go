@@ -52,8 +52,8 @@ func (v *Validator) declaredError(codes claims, e *Error) {
 	e.Unrecorded = record.Value == "false"
 }
 
-// doubtRecording questions an error that the methods of s, which have the given modes,
-// would record as a certain failure although its declaration suggests otherwise.
+// doubtRecording adds a doubt if e would be recorded as a certain failure, although its status or its
+// record option suggests that the user does not want that. The methods of s have the given modes.
 func doubtRecording(s *Service, e *Error, modes map[string]bool) {
 	recorded := modes["lease"] || modes["steps"] || modes["tx"] && !e.Unrecorded
 	soundsTransient := e.Status == 408 || e.Status == 429 || e.Status >= 500

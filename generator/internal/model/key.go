@@ -35,7 +35,8 @@ func pointee(t types.Type) (elem types.Type, isPointer bool) {
 	return t, false
 }
 
-// findKey follows the value of a key option from the request of m.
+// findKey follows path, the value of a key option, from the request of m. In a spec the path has JSON names.
+// In Go it has the name of an argument and then Go fields; the argument may be left out if it is the whole request.
 func findKey(file *File, m *Method, path string) (*Key, error) {
 	key := &Key{}
 	key.step("", m.Request.Type)
@@ -75,6 +76,7 @@ func hasField(t types.Type, pkg *types.Package, name string) bool {
 	return ok
 }
 
+// step extends the path by a field of type t.
 func (k *Key) step(field string, t types.Type) {
 	if field != "" {
 		for _, member := range k.members() {
@@ -115,6 +117,7 @@ func (k *Key) followMembers(path string) error {
 	return fmt.Errorf("there is no field %q; %s", path, diag.Hint(path, choices))
 }
 
+// followField extends the path by a Go field, and by the embedded fields that it is promoted through.
 func (k *Key) followField(pkg *types.Package, name string) error {
 	if !hasField(k.Type, pkg, name) {
 		var choices []string
@@ -136,7 +139,7 @@ func (k *Key) followField(pkg *types.Package, name string) error {
 		if field.Exported() || field.Pkg() == pkg {
 			k.step(field.Name(), field.Type())
 		} else {
-			k.Type = field.Type() // another package's embedded struct, whose fields are promoted
+			k.Type = field.Type() // Generated code cannot name another package's unexported embedded struct, but its fields are promoted.
 		}
 	}
 	return nil

@@ -55,7 +55,7 @@ type Service struct {
 	Doubts     []Doubt
 	Allowances []Allowance
 
-	// Set by Validate.
+	// Validate sets these to the names that are generated for the service.
 	Client, NewClient, Server, NewServer, ErrorsVar string
 }
 
@@ -93,13 +93,14 @@ type Method struct {
 	Context         string // the name of the first parameter, if it has one
 	Params, Results []Value
 	Variadic        bool
-	Inherited, Own  Settings
+	Inherited, Own  Settings // from the interfaces around it, and from its own directives
 
 	// Set by Validate.
-	Settings             Settings // those that apply
-	Request, Response    Message
-	Key                  *Key
-	Var, Lookup, Resolve string // Lookup and Resolve are empty for mode=none
+	Settings          Settings // the inherited and its own together, less those that do not fit its mode
+	Request, Response Message
+	Key               *Key
+	Var               string // the variable that holds its idem.Method
+	Lookup, Resolve   string // the names of those methods; empty for mode=none
 }
 
 // Mode is tx, lease, steps or none.
@@ -116,18 +117,18 @@ type Message struct {
 	// Type is the one value's own type if Whole, else a struct with a field for each value.
 	Type  types.Type
 	Whole bool
-	Name  string // of that struct, if it has fields
+	Name  string // the name that is generated for that struct; empty if it has no fields
 }
 
-// A Key is the way from a request to the field that is its key.
+// A Key is the path from a request to the field that is its key.
 type Key struct {
 	Steps   []KeyStep
-	Members []string   // the same way, in JSON
+	Members []string   // the same path, by JSON names
 	Type    types.Type // a string or an integer
 }
 
-// A KeyStep selects a field, or, with no name, stands for the request.
+// A KeyStep is one field on the path to a key. The first step has no field, and stands for the request itself.
 type KeyStep struct {
 	Field   string
-	Pointer bool
+	Pointer bool // the value may be nil, which generated code must check
 }

@@ -13,11 +13,13 @@ import (
 
 // Names are the identifiers in use at the top level of a package.
 type Names struct {
-	// Taken are those of this build, with the place that takes each.
+	// Taken are the names that the files of this build declare, with the place of each.
 	Taken map[string]token.Position
-	// Declared are those of any build, so that output is the same on every platform.
+	// Declared also has the names in files for other build tags. Private names avoid them all,
+	// so that the output is the same on every platform.
 	Declared Scope
-	// Imported are those that some file imports, which only clash with declarations.
+	// Imported are the names under which files import packages. No top-level declaration may have one,
+	// but the generated file may use it for an import of its own.
 	Imported map[string]token.Position
 }
 
@@ -26,7 +28,7 @@ func NewNames() *Names {
 	return &Names{Taken: map[string]token.Position{}, Declared: Scope{}, Imported: map[string]token.Position{}}
 }
 
-// private declares an unexported name close to want. Users never type it, so it gives way.
+// private declares the unexported name want, with a number added if it is taken. Users never type such a name.
 func (n *Names) private(want string) string {
 	for {
 		name := n.Declared.Free(want)
@@ -122,7 +124,7 @@ func ErrorWords(name string) []string {
 		parts[i] = strings.ToLower(parts[i])
 	}
 	if len(parts) > 0 && strings.HasPrefix(parts[0], "err") && strings.IndexAny(parts[0], "0123456789") == len("err") {
-		parts = slices.Replace(parts, 0, 1, "err", parts[0][len("err"):]) // Err404
+		parts = slices.Replace(parts, 0, 1, "err", parts[0][len("err"):]) // Err404 gives err and 404.
 	}
 	if len(parts) > 1 && parts[0] == "err" {
 		return parts[1:]

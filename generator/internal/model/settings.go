@@ -27,9 +27,9 @@ type Settings map[string]Option
 const Forever = "forever"
 
 type optionRule struct {
-	group string
-	clean func(value string) (string, error)
-	modes []string // that it has a meaning in; nil for all
+	group string                             // dedupe or retry
+	clean func(value string) (string, error) // checks a value, and returns its one spelling
+	modes []string                           // the modes in which the option has a meaning; nil for all
 }
 
 var optionRules = map[string]optionRule{
@@ -48,7 +48,7 @@ var optionRules = map[string]optionRule{
 	"deadline":        {"retry", duration, nil},
 }
 
-// The runtime's defaults, which the rules between two options need.
+// defaultDurations are the runtime's defaults. They are needed to compare an option with one that is not set.
 var defaultDurations = map[string]time.Duration{
 	"ttl":         24 * time.Hour,
 	"lease":       10 * time.Second,
@@ -63,7 +63,8 @@ func OptionNames(group string) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(optionRules)), func(name string) bool { return optionRules[name].group != group })
 }
 
-// bareDedupe is where Settings note a dedupe without options. It reads as "deduplicate this", but sets no mode.
+// bareDedupe is the entry in Settings for a dedupe without options. To a reader that says "deduplicate this",
+// but it sets no mode, so it is refused where the method inherits mode none.
 const bareDedupe = "dedupe"
 
 // Set checks the options of the dedupe or retry at pos, and adds them.
@@ -93,6 +94,7 @@ func (s Settings) set(group string, opt Option, problems *diag.List) {
 	}
 }
 
+// cleaned returns opt with its value checked and respelled by clean, and reports a value that clean refuses.
 func cleaned(opt Option, clean func(string) (string, error), problems *diag.List) (Option, bool) {
 	value, err := clean(opt.Value)
 	if err != nil {
@@ -107,7 +109,7 @@ func (s Settings) With(inner Settings) Settings {
 	merged := Settings{}
 	maps.Copy(merged, s)
 	maps.Copy(merged, inner)
-	// A bare dedupe misleads only where mode none comes from further out.
+	// The entry for a bare dedupe is kept only while it would mislead: the mode is none, and inner did not set it.
 	if _, explicit := inner["mode"]; explicit || merged.mode() != "none" {
 		delete(merged, bareDedupe)
 	}
@@ -134,6 +136,7 @@ func (s Settings) mode() string {
 	return "tx"
 }
 
+// fits reports whether the named option has a meaning in mode.
 func fits(name, mode string) bool {
 	modes := optionRules[name].modes
 	return modes == nil || slices.Contains(modes, mode)

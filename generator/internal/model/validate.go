@@ -21,12 +21,13 @@ type Validator struct {
 	Names    *Names
 	Problems *diag.List
 
-	services claims
+	services claims // wire names
 }
 
-// claims maps each name to the place that had it first.
+// claims maps each name to the place that used it first.
 type claims map[string]token.Position
 
+// claim takes name for the declaration at pos, or reports that another has it and returns false.
 func (v *Validator) claim(taken claims, kind, name string, pos token.Position, remedy string) bool {
 	if first, ok := taken[name]; ok {
 		v.Problems.Addf(pos, "%s %s is already taken at %s; %s", kind, name, v.Problems.Where(first), remedy)
@@ -41,7 +42,7 @@ func (v *Validator) Validate(files []*File) {
 	if v.services == nil {
 		v.services = claims{}
 	}
-	// Public names go first, because private ones can give way.
+	// The names that users type are declared first, because a private name can be changed if it is taken.
 	for _, file := range files {
 		file.Names = v.Names
 		v.declarePublic(file)
@@ -54,6 +55,7 @@ func (v *Validator) Validate(files []*File) {
 	v.warnOfDoubts(files)
 }
 
+// declarePublic chooses the generated names that users type, and reports those that the package has already.
 func (v *Validator) declarePublic(file *File) {
 	declare := func(name string, pos token.Position) {
 		taken := claims(v.Names.Taken)
@@ -149,6 +151,7 @@ func (v *Validator) service(file *File, s *Service) {
 	}
 }
 
+// wireName checks the wire name of decl, which is its Go name unless it was set.
 func (v *Validator) wireName(taken claims, name *Option, decl Decl) {
 	if name.Name == "" {
 		*name = Option{Name: "name", Value: decl.Name, Pos: decl.Pos}
@@ -168,7 +171,8 @@ func routeSegment(name string) (string, error) {
 	return name, nil
 }
 
-// settings works out the options that apply to m. An inherited option is for those methods that it fits.
+// settings works out the options that apply to m. An option that does not fit its mode is an error
+// if m has it itself, and is dropped if it is inherited.
 func (v *Validator) settings(file *File, m *Method) {
 	m.Settings = m.Inherited.With(m.Own)
 	if bare, ok := m.Settings[bareDedupe]; ok {
@@ -190,6 +194,7 @@ func (v *Validator) settings(file *File, m *Method) {
 	}
 
 	s := m.Settings
+	// refuse reports two options that are in the wrong order, at the one that the user most likely just wrote.
 	refuse := func(short, long, relation string) {
 		opt, ok := s[short]
 		if _, own := m.Own[long]; own || !ok {

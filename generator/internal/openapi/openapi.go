@@ -30,7 +30,7 @@ type document struct {
 		Version     string `yaml:"version"`
 	} `yaml:"info"`
 	Servers    []server                        `yaml:"servers"`
-	Security   []struct{}                      `yaml:"security"` // empty: authentication is the application's
+	Security   []struct{}                      `yaml:"security"` // always empty, since authentication is up to the application
 	Tags       []tag                           `yaml:"tags"`
 	Paths      map[string]map[string]operation `yaml:"paths"`
 	Components struct {
@@ -60,7 +60,7 @@ type operation struct {
 	Responses   map[string]body `yaml:"responses"`
 }
 
-// A parameter is also a header, which has no name of its own.
+// A parameter describes a header of a request or, without Name and In, of a response.
 type parameter struct {
 	Ref         string  `yaml:"$ref,omitempty"`
 	Name        string  `yaml:"name,omitempty"`
@@ -83,6 +83,7 @@ func content(mediaType string, s schema) map[string]map[string]schema {
 	return map[string]map[string]schema{mediaType: {"schema": s}}
 }
 
+// A writer builds the document for one file.
 type writer struct {
 	doc            document
 	declared       map[*types.Named]*model.Type

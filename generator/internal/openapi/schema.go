@@ -33,7 +33,7 @@ type schema struct {
 
 func ref(name string) schema { return schema{Ref: "#/components/schemas/" + name} }
 
-// annotatable wraps a reference, beside which OpenAPI 3.0 ignores everything.
+// annotatable returns a schema that can be given a description. OpenAPI 3.0 ignores everything beside a reference, so that is wrapped.
 func (s schema) annotatable() schema {
 	if s.Ref != "" {
 		return schema{AllOf: []schema{s}}
@@ -49,7 +49,7 @@ func (s schema) orNull() schema {
 	if s.Ref != "" {
 		return schema{AnyOf: []schema{s, null}}
 	}
-	s.Nullable = s.Type != "" // one without a type allows null already
+	s.Nullable = s.Type != "" // A schema without a type allows null already.
 	return s
 }
 
@@ -119,7 +119,7 @@ func (w *writer) structure(t types.Type, declared *model.Type) schema {
 	return s
 }
 
-// object requires no member, since the server takes an absent one as zero.
+// object describes a struct. It marks no member as required, since the server takes an absent one as zero.
 func (w *writer) object(t *types.Struct, declared *model.Type) schema {
 	s := schema{Type: "object", Properties: map[string]schema{}}
 	for i, member := range jsonshape.Members(t) {

@@ -10,7 +10,7 @@ import (
 	"github.com/idemgen/idemgen/generator/internal/yamldoc"
 )
 
-// The keys of each kind of mapping, which the JSON Schema must list too.
+// keysOf lists the keys of each kind of mapping. The JSON Schema must have the same.
 var keysOf = map[string][]string{
 	"spec":    {"version", "package", "types", "services"},
 	"type":    {"doc", "fields", "enum"},
@@ -38,7 +38,7 @@ func (r *reader) option(e yamldoc.Entry) (model.Option, bool) {
 	return opt, e.Value.Kind == yaml.ScalarNode
 }
 
-// decl names something in Go.
+// decl gives the Go name, the doc and the position of what e declares.
 func (r *reader) decl(e yamldoc.Entry, doc yamldoc.Entry) model.Decl {
 	if model.Camel(e.Name) == "" {
 		r.Problemf(e.Key, "%q has no letter or digit to make a Go name of; rename it", e.Name)

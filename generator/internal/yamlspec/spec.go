@@ -16,6 +16,7 @@ import (
 	"github.com/idemgen/idemgen/generator/internal/yamldoc"
 )
 
+// A reader reads one spec.
 type reader struct {
 	yamldoc.Reader
 	pkg *types.Package
@@ -146,7 +147,7 @@ func (r *reader) settings(o yamldoc.Object) model.Settings {
 				options = append(options, opt)
 			}
 		}
-		if len(options) > 0 || r.Problems.Len() == before { // a malformed group is not an empty one
+		if len(options) > 0 || r.Problems.Len() == before { // A malformed group must not also be reported as one without options.
 			settings.Set(group, r.Pos(given.Key), options, r.Problems)
 		}
 	}

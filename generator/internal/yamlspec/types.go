@@ -20,7 +20,7 @@ import (
 
 const (
 	maxTypeDepth   = 32  // of list<list<...>>
-	maxSuggestions = 100 // each compares a name with every type
+	maxSuggestions = 100 // after this many problems, unknown types get no "did you mean", which is slow in a huge spec
 )
 
 var (
@@ -91,7 +91,7 @@ func (r *reader) enum(t *model.Type, e yamldoc.Entry) {
 		return
 	}
 	for _, item := range e.Value.Content {
-		text := yamldoc.Unalias(item).Value // even null is text here
+		text := yamldoc.Unalias(item).Value // Even null is taken as text here.
 		if model.Camel(text) == "" {
 			r.Problemf(item, "this value of %s is not text with a letter or digit to name its constant by; replace it", t.Name)
 			continue
@@ -130,6 +130,7 @@ func (r *reader) fields(t *model.Type, n *yaml.Node) {
 	t.Named.SetUnderlying(types.NewStruct(vars, tags))
 }
 
+// tag returns the struct tag of a field. An unset enum is left out of JSON, since its marshaler refuses the empty string.
 func (r *reader) tag(name string, t types.Type, field yamldoc.Object) string {
 	_, optional := t.(*types.Pointer)
 	if declared := r.declaration(t); optional || declared != nil && declared.Values != nil {
@@ -156,6 +157,7 @@ func (r *reader) typeOf(e yamldoc.Entry) types.Type {
 	return t
 }
 
+// parseType reads text, which is inside depth containers.
 func (r *reader) parseType(text string, depth int) (types.Type, error) {
 	text = strings.TrimSpace(text)
 	if t := builtins[text]; t != nil {
