@@ -145,7 +145,7 @@ func (p project) printNext(out console, dir string, setup []string) {
 	if filepath.Clean(dir) != "." {
 		commands = append(commands, "cd "+shellWord(dir))
 	}
-	commands = append(append(commands, setup...), "go generate .", "go test .")
+	commands = append(append(commands, setup...), "go generate .", "go tool idemgen vet ./...", "go test .")
 	if p.SampleDSN != "" {
 		out.printf("\nName a database for the test, and one for the server:\n\n")
 		out.printf("\texport TEST_DATABASE_URL=%s\n\texport DATABASE_URL=%s\n", shellWord(p.SampleDSN+"_test"), shellWord(p.SampleDSN))

@@ -4,6 +4,7 @@ package installtest
 
 import (
 	"bufio"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -71,7 +72,7 @@ func (term *terminal) follow(initCommand string) {
 func (term *terminal) serveAndCall() {
 	t := term.t
 	term.run("go build -ldflags=-w -o . ./cmd/...")
-	server := term.command("exec ./server -addr 127.0.0.1:0")
+	server := term.command("IDEMGEN_OPS_TOKEN=secret exec ./server -addr 127.0.0.1:0 -admin-addr 127.0.0.1:0")
 	logs, err := server.StderrPipe()
 	if err == nil {
 		err = server.Start()
@@ -79,11 +80,16 @@ func (term *terminal) serveAndCall() {
 	if err != nil {
 		t.Fatal(err)
 	}
-	line, err := bufio.NewReader(logs).ReadString('\n')
-	_, url, listening := strings.Cut(strings.TrimSpace(line), "listening on ")
-	if !listening {
-		t.Fatal(line, err)
+	lines := bufio.NewReader(logs)
+	loggedAfter := func(words string) string {
+		line, err := lines.ReadString('\n')
+		_, rest, found := strings.Cut(strings.TrimSpace(line), words)
+		if !found {
+			t.Fatal(line, err)
+		}
+		return rest
 	}
+	url, adminURL := loggedAfter("listening on "), loggedAfter("the operator's page is at ")
 	got := term.run("for key in '' k k; do ./client -url " + url + " -key \"$key\"; done; ! ./client -url " + url + " -amount 0")
 	if !strings.HasPrefix(got, "the balance of alice is 100\nthe balance of alice is 200\nthe balance of alice is 200\n") || !strings.Contains(got, "nothing was deposited") {
 		t.Errorf("the client printed:\n%s", got)
@@ -91,11 +97,33 @@ func (term *terminal) serveAndCall() {
 	if got := term.run("! ./client -url " + url + " -key k -amount 7"); !strings.Contains(got, "trying again will not help") {
 		t.Errorf("for a reused key, the client printed:\n%s", got)
 	}
+	term.checkOperatorsPage(url, adminURL)
 	if err := server.Process.Signal(syscall.SIGTERM); err != nil {
 		t.Fatal(err)
 	}
 	if err := server.Wait(); err != nil {
 		t.Errorf("the server did not shut down cleanly: %v", err)
+	}
+}
+
+// checkOperatorsPage checks that the page is served on its own port, and only to those who have the token.
+func (term *terminal) checkOperatorsPage(serviceURL, adminURL string) {
+	for _, visit := range []struct {
+		url, password string
+		served        bool
+	}{{adminURL, "secret", true}, {adminURL, "wrong", false}, {serviceURL, "secret", false}} {
+		request, err := http.NewRequestWithContext(term.t.Context(), http.MethodGet, visit.url, nil)
+		if err != nil {
+			term.t.Fatal(err)
+		}
+		request.SetBasicAuth("operator", visit.password)
+		response, err := http.DefaultClient.Do(request)
+		if err != nil {
+			term.t.Fatal(err)
+		}
+		if err := response.Body.Close(); err != nil || (response.StatusCode == http.StatusOK) != visit.served {
+			term.t.Errorf("%s with the password %q gave %s, %v", visit.url, visit.password, response.Status, err)
+		}
 	}
 }
 
@@ -105,6 +133,15 @@ func TestInstalledBinaryInAnEmptyFolder(t *testing.T) {
 	term.follow("idemgen init 'my shop'")
 	term.run("idemgen -check")
 	term.serveAndCall()
+
+	// The project starts with a lock, so a renamed method is refused.
+	declaration := filepath.Join(term.dir, "wallet.go")
+	original := testfile.Read(t, declaration)
+	testfile.Write(t, declaration, strings.Replace(original, "Deposit(", "Credit(", 1))
+	if out := term.run("! idemgen"); !strings.Contains(out, "put //idem:method name=Deposit above it") {
+		t.Errorf("for a renamed method, idemgen printed:\n%s", out)
+	}
+	testfile.Write(t, declaration, original)
 
 	// The test that init writes can fail.
 	path := filepath.Join(term.dir, "service.go")
