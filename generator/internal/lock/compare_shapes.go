@@ -75,7 +75,7 @@ func (c *comparison) shapes(old, now shape, at place) {
 		c.members(oldDefinition.members, nowDefinition.members, at)
 	case oldDefinition.values != nil && nowDefinition.values != nil:
 		for _, value := range oldDefinition.values {
-			if !slices.Contains(nowDefinition.values, value) {
+			if _, kept := slices.BinarySearch(nowDefinition.values, value); !kept {
 				c.addf(at.of, "%s has lost the value %s, so %s; keep it in the enum", at.path, value, ifChanged[at.use])
 			}
 		}
@@ -85,7 +85,7 @@ func (c *comparison) shapes(old, now shape, at place) {
 		c.shapes(old, nowElem, at)
 	case oldContainer != "" && oldContainer == nowContainer:
 		c.shapes(oldElem, nowElem, at.inside("[]"))
-	case oldDefinition.values != nil && now == "string":
+	case oldDefinition.values != nil && now == "string": // A string holds every value of an enum.
 	case oldIsNamed || nowIsNamed || old != now && !widens(old, now):
 		c.changed(old, now, at)
 	}

@@ -124,6 +124,7 @@ func (r *reader) definitions(n *yaml.Node) map[string]definition {
 			for _, item := range e.Value.Content {
 				d.values = append(d.values, yamldoc.Unalias(item).Value)
 			}
+			slices.Sort(d.values)
 		default:
 			// Only a container is listed in this way, which also rules out a name that stands for itself.
 			if d.same = r.shape(e); r.typeNames[string(d.same)] {

@@ -56,7 +56,7 @@ func (s shape) without(container string) shape {
 // The names are only for reference: types are compared by their definitions.
 type definition struct {
 	members map[string]shape // of a struct, by JSON name
-	values  []string         // of an enum
+	values  []string         // of an enum, sorted
 	same    shape            // of a named slice, map or pointer, which may contain itself
 }
 
