@@ -51,7 +51,8 @@ func (c *serverCall) serveInTx(ctx context.Context) Response {
 	// Others see this state only if the handler commits by itself, and then its
 	// effect may exist: it must never run again.
 	c.claim.State = StateIndeterminate
-	c.claim.Isolation, c.claim.Timeout = c.method.dedupe.Isolation, c.method.dedupe.HandlerTimeout
+	dedupe := &c.method.dedupe
+	c.claim.Isolation, c.claim.Timeout, c.claim.Last = dedupe.Isolation, dedupe.HandlerTimeout, dedupe.ClaimLast
 
 	for attempt := 1; ; attempt++ {
 		tx, existing, err := c.txStore.Begin(ctx, c.claim)
@@ -66,13 +67,25 @@ func (c *serverCall) serveInTx(ctx context.Context) Response {
 		// client's attempt timeout could never finish.
 		ctx = context.WithoutCancel(ctx)
 		answer, committing, err := c.runAndCommit(ctx, tx)
-		refusal, refused := err.(*finalError) //nolint:errorlint // A refusal that is joined to a timeout is no answer.
-		switch {
-		case err == nil:
+		if err == nil {
 			c.answerRecorded(ctx)
 			return respond(answer)
-		case attempt < conflictReruns.Attempts && tx.Conflicted(err):
+		}
+		if attempt < conflictReruns.Attempts && tx.Conflicted(err) {
+			c.claim.Last = false // The winner may be another attempt at this call, which a claim that comes first will find.
 			time.Sleep(conflictReruns.Delay(attempt, rand.Float64()))
+			continue
+		}
+		if c.claim.Last { // The handler may have failed only because an earlier attempt has had its effect.
+			existing, lookErr := c.store.Get(ctx, c.claim.ID)
+			if lookErr != nil {
+				return c.storeFailed(ctx, fmt.Errorf("%w; the handler's run had ended with: %s", lookErr, err.Error()))
+			}
+			if existing.Token != 0 && existing.Token != c.claim.Token {
+				return c.answerDuplicate(ctx, existing)
+			}
+		}
+		switch refusal, refused := err.(*finalError); { //nolint:errorlint // A refusal that is joined to a timeout is no answer.
 		case refused:
 			return Response{Problem: refusal.Problem}
 		case committing && (errors.Is(err, ErrInternal) || tx.Conflicted(err)):

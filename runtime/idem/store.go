@@ -49,8 +49,8 @@ func turnedAway(err error) bool {
 type TxStore interface {
 	Store
 
-	// Begin is Insert inside a new transaction. If the claim was written, Begin
-	// marks a savepoint and returns the open transaction, which outlives ctx.
+	// Begin is Insert inside a new transaction. If the claim was written, or is left
+	// for last, Begin returns the open transaction, which outlives ctx.
 	// Otherwise it holds nothing, and returns a nil Tx and what is there.
 	Begin(ctx context.Context, claim Claim) (Tx, Record, error)
 }
@@ -73,7 +73,7 @@ type Tx interface {
 	Rollback(ctx context.Context) error
 
 	// Conflicted reports whether the transaction lost to another one, in a
-	// deadlock or serialization failure, judging by err and by the errors of its
+	// deadlock, a serialization failure or a race for its ID, judging by err and by the errors of its
 	// own statements. If so nothing was committed, and a rerun may succeed.
 	Conflicted(err error) bool
 }
@@ -146,6 +146,10 @@ type Claim struct {
 	// the database can, it ends a transaction whose holder is silent for longer.
 	Isolation Isolation
 	Timeout   time.Duration
+
+	// Last allows Begin to leave the insert until Commit. If the claim can't be written then,
+	// nothing commits and the transaction has Conflicted. A store may ignore it.
+	Last bool
 }
 
 // An Update rewrites a record that has a given token and state.
@@ -159,7 +163,8 @@ type Update struct {
 type Commit struct {
 	Reply []byte
 
-	// Discard undoes the handler's writes first, back to the savepoint.
+	// Discard undoes the handler's writes first. A store may do that by rolling back and
+	// claiming again. If another attempt then has the ID, the transaction has Conflicted.
 	Discard bool
 }
 

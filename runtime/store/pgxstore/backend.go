@@ -4,7 +4,6 @@ package pgxstore
 
 import (
 	"context"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -64,25 +63,6 @@ func queue(batch *pgx.Batch, statements []backend.Statement) {
 			return err
 		}
 	}
-}
-
-func (e *engine) Open(ctx context.Context, isolation idem.Isolation, timeout time.Duration) (backend.Tx, error) {
-	t, err := e.newTransaction(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := t.begin(ctx, isolation, postgres.LimitSilence, postgres.Silence(timeout)); err != nil {
-		t.release(ctx)
-		return nil, err
-	}
-	return unclaimed{t}, nil
-}
-
-// unclaimed is a transaction that holds no claim. It implements [backend.Tx].
-type unclaimed struct{ *transaction }
-
-func (t unclaimed) Commit(ctx context.Context, discard bool, last ...backend.Statement) error {
-	return t.commit(ctx, discard, last)
 }
 
 func (e *engine) Joined(ctx context.Context) records.Querier {

@@ -1,6 +1,7 @@
 package pgxstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -60,15 +61,55 @@ type guard struct {
 
 var errCommitRefused = errors.New("pgxstore: a handler must not commit the call's transaction; use Begin for a savepoint")
 
-func (g *guard) enter(plain bool) error {
+// enter reserves the connection for a statement. A plain one is one that can't end the transaction.
+func (g *guard) enter(ctx context.Context, plain bool) error {
 	if g.closed {
 		return pgx.ErrTxClosed
 	}
-	return g.t.enter(plain)
+	if err := g.t.enter(); err != nil || plain {
+		return err
+	}
+	err := g.t.secure(ctx)
+	if err != nil {
+		g.t.leave(err)
+	}
+	return err
 }
 
-func guarded[Result any](g *guard, plain bool, run func() (Result, error)) (result Result, err error) {
-	if err := g.enter(plain); err != nil {
+// enterAlone is enter for a statement that can't share a round trip with the opening.
+func (g *guard) enterAlone(ctx context.Context, plain bool) error {
+	if err := g.enter(ctx, plain); err != nil || g.t.opening == nil {
+		return err
+	}
+	err := g.t.openWith(ctx).Close()
+	if err != nil {
+		g.t.leave(err)
+	}
+	return err
+}
+
+// enterFor is enter for one statement. If the opening has yet to be sent, it sends both, and returns the statement's results.
+func (g *guard) enterFor(ctx context.Context, sql string, args []any) (pgx.BatchResults, error) {
+	if slices.ContainsFunc(args, isQueryOption) {
+		return nil, g.enterAlone(ctx, records.IsPlain(sql))
+	}
+	if err := g.enter(ctx, records.IsPlain(sql)); err != nil || g.t.opening == nil {
+		return nil, err
+	}
+	return g.t.openWith(ctx, &pgx.QueuedQuery{SQL: sql, Arguments: args}), nil
+}
+
+// isQueryOption reports whether an argument is one of the options that a batch does not take.
+func isQueryOption(arg any) bool {
+	switch arg.(type) {
+	case pgx.QueryExecMode, pgx.QueryResultFormats, pgx.QueryResultFormatsByOID:
+		return true
+	}
+	return false
+}
+
+func guarded[Result any](ctx context.Context, g *guard, plain bool, run func() (Result, error)) (result Result, err error) {
+	if err := g.enterAlone(ctx, plain); err != nil {
 		return result, err
 	}
 	result, err = run()
@@ -76,48 +117,72 @@ func guarded[Result any](g *guard, plain bool, run func() (Result, error)) (resu
 	return result, err
 }
 
-func (g *guard) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
-	return guarded(g, records.IsPlain(sql), func() (pgconn.CommandTag, error) { return g.t.raw.Exec(ctx, sql, args...) })
+func (g *guard) Exec(ctx context.Context, sql string, args ...any) (tag pgconn.CommandTag, err error) {
+	results, err := g.enterFor(ctx, sql, args)
+	switch {
+	case err != nil:
+		return tag, err
+	case results == nil:
+		tag, err = g.t.raw.Exec(ctx, sql, args...)
+	default:
+		tag, err = results.Exec()
+		err = cmp.Or(err, results.Close())
+	}
+	g.t.leave(err)
+	return tag, err
 }
 
 func (g *guard) CopyFrom(ctx context.Context, table pgx.Identifier, columns []string, rows pgx.CopyFromSource) (int64, error) {
-	return guarded(g, true, func() (int64, error) { return g.t.raw.CopyFrom(ctx, table, columns, rows) })
+	return guarded(ctx, g, true, func() (int64, error) { return g.t.raw.CopyFrom(ctx, table, columns, rows) })
 }
 
 func (g *guard) Prepare(ctx context.Context, name, sql string) (*pgconn.StatementDescription, error) {
-	return guarded(g, true, func() (*pgconn.StatementDescription, error) { return g.t.raw.Prepare(ctx, name, sql) })
+	return guarded(ctx, g, true, func() (*pgconn.StatementDescription, error) { return g.t.raw.Prepare(ctx, name, sql) })
 }
 
-func (g *guard) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
-	if err := g.enter(records.IsPlain(sql)); err != nil {
-		return pgx.FailedBatchResults(&pgx.Batch{}, err).Query() // rows that report err
+func (g *guard) Query(ctx context.Context, sql string, args ...any) (rows pgx.Rows, err error) {
+	results, err := g.enterFor(ctx, sql, args)
+	switch {
+	case err != nil:
+		return pgx.FailedBatchResults(&pgx.Batch{}, err).Query() // These rows report err.
+	case results == nil:
+		rows, err = g.t.raw.Query(ctx, sql, args...)
+	default:
+		rows, err = results.Query()
 	}
-	rows, err := g.t.raw.Query(ctx, sql, args...)
+	guarded := &guardedRows{rows, holder{g.t, results}}
 	if err != nil {
-		g.t.leave(err)
-		return rows, err
+		guarded.leave(err)
 	}
-	return &guardedRows{rows, g.t}, nil
+	return guarded, err
 }
 
 func (g *guard) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
-	if err := g.enter(records.IsPlain(sql)); err != nil {
+	switch results, err := g.enterFor(ctx, sql, args); {
+	case err != nil:
 		return pgx.FailedBatchResults(&pgx.Batch{}, err).QueryRow()
+	case results == nil:
+		return &guardedRow{g.t.raw.QueryRow(ctx, sql, args...), holder{t: g.t}}
+	default:
+		return &guardedRow{results.QueryRow(), holder{g.t, results}}
 	}
-	return &guardedRow{g.t.raw.QueryRow(ctx, sql, args...), g.t}
 }
 
 func (g *guard) SendBatch(ctx context.Context, batch *pgx.Batch) pgx.BatchResults {
 	irregular := slices.ContainsFunc(batch.QueuedQueries, func(query *pgx.QueuedQuery) bool { return !records.IsPlain(query.SQL) })
-	if err := g.enter(!irregular); err != nil {
+	if err := g.enter(ctx, !irregular); err != nil {
 		return pgx.FailedBatchResults(batch, err)
 	}
-	return &guardedBatch{g.t.raw.SendBatch(ctx, batch), g.t}
+	if g.t.opening != nil {
+		return &guardedBatch{g.t.openWith(ctx, batch.QueuedQueries...), holder{t: g.t}}
+	}
+	return &guardedBatch{g.t.raw.SendBatch(ctx, batch), holder{t: g.t}}
 }
 
+// Begin is not plain, because a claim that was written inside the savepoint could be rolled back with it.
 func (g *guard) Begin(ctx context.Context) (pgx.Tx, error) {
 	nested := &guard{t: g.t}
-	if _, err := guarded(g, true, func() (pgconn.CommandTag, error) {
+	if _, err := guarded(ctx, g, false, func() (pgconn.CommandTag, error) {
 		g.t.savepoints++
 		nested.savepoint = fmt.Sprint("SAVEPOINT idem_nested_", g.t.savepoints)
 		return g.t.raw.Exec(ctx, nested.savepoint)
@@ -159,7 +224,7 @@ func (g *guard) Rollback(ctx context.Context) error {
 }
 
 func (g *guard) onSavepoint(ctx context.Context, verb string) error {
-	_, err := guarded(g, true, func() (pgconn.CommandTag, error) { return g.t.raw.Exec(ctx, verb+g.savepoint) })
+	_, err := guarded(ctx, g, true, func() (pgconn.CommandTag, error) { return g.t.raw.Exec(ctx, verb+g.savepoint) })
 	return err
 }
 
@@ -176,13 +241,25 @@ func (g *guard) LargeObjects() pgx.LargeObjects { return g.expose().LargeObjects
 
 // expose returns the transaction without its guard, or a closed one if it has ended.
 func (g *guard) expose() pgx.Tx {
-	g.t.mu.Lock()
-	defer g.t.mu.Unlock()
-	if g.t.ended != nil {
+	t := g.t
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.ended != nil {
 		var batch pgx.Batch
 		batch.BeginTx(pgx.TxOptions{})
-		return pgx.FailedBatchResults(&batch, g.t.ended).Tx()
+		return pgx.FailedBatchResults(&batch, t.ended).Tx()
 	}
-	g.t.exposed = true
-	return g.t.raw
+	if t.exposed {
+		return t.raw
+	}
+	t.exposed = true
+	if !t.busy {
+		ctx, cancel := t.engine.detach(context.Background())
+		defer cancel()
+		t.learnFrom(t.secure(ctx))
+	} else if t.claimOwed { // The handler is reading rows, so the claim can't be written now.
+		t.broken = errBusy
+		t.learnFrom(nil)
+	}
+	return t.raw
 }

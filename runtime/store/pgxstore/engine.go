@@ -13,7 +13,7 @@ import (
 	"github.com/idemgen/idemgen/runtime/store/internal/records"
 )
 
-// An engine is a [records.Engine] on a pgx pool. Its Begin is in transaction.go.
+// An engine is a [records.Engine] on a pgx pool. Its Begin is in opening.go.
 type engine struct {
 	pool    *pgxpool.Pool
 	sql     postgres.SQL

@@ -2,24 +2,32 @@ package pgxstore
 
 import "github.com/jackc/pgx/v5"
 
-// Results keep the connection busy until they are closed. Each type here tells
-// the transaction when that happens, once, and then forgets it.
+// Results keep the connection busy until they are closed. Each type here has a holder,
+// which tells the transaction when that happens.
+type holder struct {
+	t     *transaction     // It is nil once it has been told.
+	batch pgx.BatchResults // It is set if the results are the last of a batch that the handler does not know of.
+}
 
-func leaveOnce(t **transaction, err error) {
-	if *t != nil {
-		(*t).leave(err)
-		*t = nil
+func (h *holder) leave(err error) {
+	if h.t == nil {
+		return
 	}
+	if h.batch != nil {
+		_ = h.batch.Close() // If the connection has failed since the last row, so will the commit.
+	}
+	h.t.leave(err)
+	h.t = nil
 }
 
 type guardedRows struct {
 	pgx.Rows
-	t *transaction
+	holder
 }
 
 func (r *guardedRows) Close() {
 	r.Rows.Close()
-	leaveOnce(&r.t, r.Err())
+	r.leave(r.Err())
 }
 
 func (r *guardedRows) Next() bool {
@@ -49,22 +57,22 @@ func (r *guardedRows) closeIfFailed() {
 
 type guardedRow struct {
 	row pgx.Row
-	t   *transaction
+	holder
 }
 
 func (r *guardedRow) Scan(dest ...any) error {
 	err := r.row.Scan(dest...)
-	leaveOnce(&r.t, err)
+	r.leave(err)
 	return err
 }
 
 type guardedBatch struct {
 	pgx.BatchResults
-	t *transaction
+	holder
 }
 
 func (b *guardedBatch) Close() error {
 	err := b.BatchResults.Close()
-	leaveOnce(&b.t, err)
+	b.leave(err)
 	return err
 }

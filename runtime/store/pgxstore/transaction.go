@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/idemgen/idemgen/runtime/idem"
@@ -16,111 +15,71 @@ import (
 	"github.com/idemgen/idemgen/runtime/store/internal/records"
 )
 
-var isolationLevels = map[idem.Isolation]pgx.TxIsoLevel{
-	idem.IsolationReadCommitted:  pgx.ReadCommitted,
-	idem.IsolationRepeatableRead: pgx.RepeatableRead,
-	idem.IsolationSerializable:   pgx.Serializable,
-}
-
-// The statuses of a session, as PostgreSQL reports them after each statement.
-const (
-	statusIdle   = 'I'
-	statusFailed = 'E'
-)
-
 var errBusy = errors.New("pgxstore: the connection is busy with a statement, or with results that were not closed")
 
-// A transaction holds a claim. It implements [idem.Tx].
+// A transaction implements [records.Tx]. This file has how it ends, and opening.go how it starts.
 type transaction struct {
-	engine *engine
-	id     idem.RecordID
-	token  int64
-	conn   *pgxpool.Conn
-	pg     *pgconn.PgConn
-	raw    pgx.Tx
+	engine  *engine
+	claim   idem.Claim // It is zero for a transaction that has none.
+	conn    *pgxpool.Conn
+	session *pgx.Conn // It is the connection of conn, and stays usable when that is set aside.
+
+	// These belong to whoever has the connection.
+	opening      *pgx.Batch // It holds BEGIN and what goes with that, until they are sent.
+	raw          pgx.Tx     // It is set once they have been.
+	claimOwed    bool       // The claim comes last, and is still to be written.
+	claimWritten bool
+	secured      bool  // See [transaction.secure].
+	broken       error // It says why the opening, or a claim that was owed, failed.
+	savepoints   int
 
 	mu         sync.Mutex
-	ended      error // why statements fail; nil while the transaction is open
-	busy       bool  // the handler is using the connection
-	exposed    bool  // the handler can use the connection without the guard
-	irregular  bool  // some statement may have ended the transaction and begun another
+	ended      error // It is why statements fail, and is nil while the transaction is open.
+	busy       bool  // The handler is using the connection.
+	exposed    bool  // The handler can use the connection without the guard.
 	conflicted bool
-	savepoints int
 }
 
-func (e *engine) Begin(ctx context.Context, claim idem.Claim) (idem.Tx, idem.Record, error) {
-	t, err := e.newTransaction(ctx)
-	if err != nil {
-		return nil, idem.Record{}, err
-	}
-	t.id, t.token = claim.ID, claim.Token
-
-	var record idem.Record
-	claimed, err := t.begin(ctx, claim.Isolation, e.sql.Claim, e.sql.ClaimArgs(claim)...)
-	if err == nil {
-		if claimed == 1 {
-			return t, idem.Record{}, nil
-		}
-		record, err = t.readInstead(ctx)
-	}
-	t.release(ctx)
-	return nil, record, err
-}
-
-func (e *engine) newTransaction(ctx context.Context) (*transaction, error) {
-	conn, err := e.acquireToWrite(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return &transaction{engine: e, conn: conn, pg: conn.Conn().PgConn()}, nil
-}
-
-// begin sends BEGIN, the first statement and the savepoint in one round trip.
-func (t *transaction) begin(ctx context.Context, isolation idem.Isolation, first string, args ...any) (affected int64, err error) {
-	batch := &pgx.Batch{QueuedQueries: make([]*pgx.QueuedQuery, 0, 3)}
-	batch.BeginTx(pgx.TxOptions{IsoLevel: isolationLevels[isolation]})
-	batch.Queue(first, args...).Exec(func(tag pgconn.CommandTag) error {
-		affected = tag.RowsAffected()
-		return nil
-	})
-	batch.Queue(records.Savepoint)
-	results := t.conn.SendBatch(ctx, batch)
-	t.raw = results.Tx()
-	err = results.Close()
-	return affected, err
-}
-
-// readInstead rolls back and reads what was in the claim's way, which the
-// transaction's own snapshot might not show.
-func (t *transaction) readInstead(ctx context.Context) (record idem.Record, err error) {
-	var batch pgx.Batch
-	batch.Queue("ROLLBACK")
-	batch.Queue(t.engine.sql.Read, records.IDArgs(t.id)...).QueryRow(func(row pgx.Row) (err error) {
-		record, err = records.ReadRecord(t.id, row)
-		return err
-	})
-	err = t.conn.SendBatch(ctx, &batch).Close()
-	return record, err
-}
-
-// Context implements [idem.Tx].
+// Context implements [records.Tx].
 func (t *transaction) Context(ctx context.Context) context.Context {
 	return context.WithValue(ctx, contextKey{t.engine.pool}, t)
 }
 
-// Commit implements [idem.Tx].
-func (t *transaction) Commit(ctx context.Context, commit idem.Commit) error {
-	return t.commit(ctx, commit.Discard, []backend.Statement{{SQL: t.engine.sql.Finish, Args: records.FinishArgs(t.id, t.token, commit.Reply)}})
+// Finish implements [records.Tx].
+func (t *transaction) Finish(ctx context.Context, reply []byte) error {
+	return t.end(ctx, func(ctx context.Context) error {
+		last := backend.Statement{SQL: t.engine.sql.Finish, Args: records.FinishArgs(t.claim.ID, t.claim.Token, reply)}
+		if t.claimOwed {
+			last = backend.Statement{SQL: t.engine.sql.InsertOrFail, Args: postgres.InsertArgs(t.claim, reply)}
+		}
+		return t.commit(ctx, last)
+	})
 }
 
-func (t *transaction) commit(ctx context.Context, discard bool, last []backend.Statement) error {
+// Commit implements [records.Tx].
+func (t *transaction) Commit(ctx context.Context, last ...backend.Statement) error {
+	return t.end(ctx, func(ctx context.Context) error { return t.commit(ctx, last...) })
+}
+
+// Discard implements [records.Tx].
+func (t *transaction) Discard(ctx context.Context) error {
+	return t.end(ctx, func(ctx context.Context) (err error) {
+		if t.secured {
+			_, err = t.raw.Exec(ctx, records.RollbackToSavepoint)
+		}
+		return err
+	})
+}
+
+// end runs the last statements of a transaction that is still open, and rolls back unless they commit.
+func (t *transaction) end(ctx context.Context, last func(context.Context) error) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.busy {
 		t.abort(ctx, records.Refused(errBusy, "a handler must close its rows and batches before it returns"))
 	}
-	if t.ended != nil {
-		return t.engine.sql.ExplainCommit(t.ended)
+	if t.checkOpen(); t.ended != nil {
+		return t.ended
 	}
 	t.ended = pgx.ErrTxClosed
 	ctx, cancel := t.engine.detach(ctx)
@@ -128,39 +87,40 @@ func (t *transaction) commit(ctx context.Context, discard bool, last []backend.S
 	defer t.conn.Release()
 	err := t.engine.gate.Await(ctx, t.engine.setAside(t.conn), func(ctx context.Context) error {
 		defer t.rollBackIfOpen(ctx)
-		return t.finish(ctx, discard, last)
+		return last(ctx)
 	})
-	t.conflicted = postgres.IsConflict(err)
-	return t.engine.sql.ExplainCommit(err)
+	// Whatever the server has refused, a rerun that claims first will say truly whether the call is a duplicate.
+	t.conflicted = postgres.IsConflict(err) || t.claimOwed && postgres.Code(err) != ""
+	return err
 }
 
-// finish sends the last statements and COMMIT in one round trip.
-func (t *transaction) finish(ctx context.Context, discard bool, last []backend.Statement) error {
-	batch := &pgx.Batch{QueuedQueries: make([]*pgx.QueuedQuery, 0, 3)}
-	// Either savepoint statement fails if this is not the transaction that marked it.
-	switch status := t.pg.TxStatus(); {
-	case status == statusIdle:
-		return records.ErrEndedByHandler
-	case discard && status == statusFailed: // where the batch could not be prepared
-		if _, err := t.raw.Exec(ctx, records.RollbackToSavepoint); err != nil {
-			return err
-		}
-	case discard:
-		batch.Queue(records.RollbackToSavepoint)
-	case t.irregular || t.exposed:
-		batch.Queue(records.ReleaseSavepoint)
+// commit sends the last statements and COMMIT in one round trip.
+func (t *transaction) commit(ctx context.Context, last ...backend.Statement) error {
+	batch := t.nextBatch()
+	if t.secured {
+		batch.Queue(records.ReleaseSavepoint) // This fails if the handler has begun another transaction.
 	}
 	queue(batch, last)
-	if !t.exposed {
-		batch.Queue("COMMIT")
+	if t.exposed { // After a batched COMMIT, raw would go on taking statements.
+		if err := t.raw.SendBatch(ctx, batch).Close(); err != nil {
+			return err
+		}
+		return t.raw.Commit(ctx)
 	}
-	if err := t.raw.SendBatch(ctx, batch).Close(); err != nil || !t.exposed {
-		return err
-	}
-	return t.raw.Commit(ctx) // after a batched COMMIT, raw would go on taking statements
+	batch.Queue("COMMIT").Fn = expectCommit
+	return t.send(ctx, batch).Close()
 }
 
-// Rollback implements [idem.Tx].
+// expectCommit is needed because PostgreSQL answers the COMMIT of a failed transaction with a rollback, and no error.
+func expectCommit(results pgx.BatchResults) error {
+	tag, err := results.Exec()
+	if err == nil && tag.String() == "ROLLBACK" {
+		return pgx.ErrTxCommitRollback
+	}
+	return err
+}
+
+// Rollback implements [records.Tx].
 func (t *transaction) Rollback(ctx context.Context) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -168,7 +128,7 @@ func (t *transaction) Rollback(ctx context.Context) error {
 	return nil
 }
 
-// Conflicted implements [idem.Tx].
+// Conflicted implements [records.Tx].
 func (t *transaction) Conflicted(err error) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -192,9 +152,9 @@ func (t *transaction) abort(ctx context.Context, cause error) {
 	}
 	// The handler may be inside pgx, where only these calls are safe beside it.
 	// The server rolls back when the socket closes, once its statement is cancelled.
-	socket := t.conn.Hijack().PgConn().Conn()
-	_ = t.pg.CancelRequest(ctx)
-	_ = socket.Close()
+	pg := t.conn.Hijack().PgConn()
+	_ = pg.CancelRequest(ctx)
+	_ = pg.Conn().Close()
 }
 
 func (t *transaction) release(ctx context.Context) {
@@ -204,38 +164,55 @@ func (t *transaction) release(ctx context.Context) {
 
 // rollBackIfOpen needs no error: the pool closes a connection that is still in a transaction.
 func (t *transaction) rollBackIfOpen(ctx context.Context) {
-	if t.pg.TxStatus() != statusIdle {
+	if t.isOpenOnServer() {
 		_ = t.raw.Rollback(ctx)
 	}
 }
 
+func (t *transaction) isOpenOnServer() bool {
+	const idle = 'I'
+	return t.session.PgConn().TxStatus() != idle
+}
+
 // enter reserves the connection for the handler, until leave.
-func (t *transaction) enter(plain bool) error {
+func (t *transaction) enter() error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.ended == nil && t.busy {
 		return errBusy
 	}
-	t.checkOpen()
-	if t.ended == nil {
-		t.busy, t.irregular = true, t.irregular || !plain
+	if t.checkOpen(); t.ended == nil {
+		t.busy = true
 	}
 	return t.ended
 }
 
-// leave learns from a statement's error, which the handler may go on to ignore.
 func (t *transaction) leave(err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.busy = false
-	if t.ended == nil && postgres.IsConflict(err) {
+	t.learnFrom(err)
+}
+
+// learnFrom ends the transaction after an error that it can't survive, which the handler may go on to ignore. It needs mu.
+func (t *transaction) learnFrom(err error) {
+	switch {
+	case t.ended != nil:
+		return
+	case t.broken != nil:
+		t.conflicted, err = t.claimOwed, t.broken
+	case postgres.IsConflict(err):
 		t.conflicted = true
-		t.abort(context.Background(), err)
+	case t.claimOwed && t.engine.sql.ReadOnly(err):
+		t.conflicted = true // It takes a claim that comes first to make the store look for the new primary.
+	default:
+		return
 	}
+	t.abort(context.Background(), err)
 }
 
 func (t *transaction) checkOpen() {
-	if t.ended == nil && t.pg.TxStatus() == statusIdle {
+	if t.ended == nil && t.opening == nil && !t.isOpenOnServer() {
 		t.abort(context.Background(), records.ErrEndedByHandler)
 	}
 }

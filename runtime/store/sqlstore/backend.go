@@ -14,7 +14,7 @@ import (
 // A fullEngine is a [records.Engine]: an engine, with what is the same for all of them.
 type fullEngine struct{ engine }
 
-func (e fullEngine) Begin(ctx context.Context, claim idem.Claim) (idem.Tx, idem.Record, error) {
+func (e fullEngine) Begin(ctx context.Context, claim idem.Claim) (records.Tx, idem.Record, error) {
 	t, err := e.base().claim(ctx, claim, e.engine)
 	if t == nil {
 		// The table reads what was in the way, which is sure to be visible only outside this transaction.
@@ -28,7 +28,7 @@ func (e fullEngine) InsertWith(ctx context.Context, claim idem.Claim, also backe
 	if t == nil {
 		return false, err
 	}
-	return true, unclaimed{t}.Commit(ctx, false, also)
+	return true, t.Commit(ctx, also)
 }
 
 func (e fullEngine) Write(ctx context.Context, statements []backend.Statement) error {
@@ -36,10 +36,10 @@ func (e fullEngine) Write(ctx context.Context, statements []backend.Statement) e
 	if err != nil {
 		return err
 	}
-	return tx.Commit(ctx, false, statements...)
+	return tx.Commit(ctx, statements...)
 }
 
-func (e fullEngine) Open(ctx context.Context, isolation idem.Isolation, timeout time.Duration) (backend.Tx, error) {
+func (e fullEngine) Open(ctx context.Context, isolation idem.Isolation, timeout time.Duration) (records.Tx, error) {
 	p := e.base()
 	if err := p.gate.MayWrite(); err != nil {
 		return nil, err
@@ -48,23 +48,11 @@ func (e fullEngine) Open(ctx context.Context, isolation idem.Isolation, timeout 
 	if err != nil {
 		return nil, err
 	}
-	if err = e.startUnclaimed(ctx, t, timeout); err == nil {
-		_, err = t.own.Exec(ctx, records.Savepoint)
-	}
-	if err != nil {
+	if err := e.startUnclaimed(ctx, t, timeout); err != nil {
 		_ = t.Rollback(ctx) // err says more.
 		return nil, err
 	}
-	return unclaimed{t}, nil
-}
-
-// unclaimed is a transaction that has no reply to write. It implements [backend.Tx].
-type unclaimed struct{ *transaction }
-
-func (t unclaimed) Commit(ctx context.Context, discard bool, last ...backend.Statement) error {
-	ctx, cancel := t.detach(ctx)
-	defer cancel()
-	return t.pool.sql.ExplainCommit(t.commit(ctx, discard, func(ctx context.Context) error { return records.Run(ctx, t.own, last) }))
+	return t, nil
 }
 
 func (e fullEngine) Joined(ctx context.Context) records.Querier {

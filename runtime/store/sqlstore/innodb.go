@@ -150,7 +150,7 @@ func (e innoDB) silence(timeout time.Duration) int64 {
 // insertAndLimitSilence is [claimer.writeClaim] in separate statements. If it changes
 // the session, it has reset run afterwards.
 func (e innoDB) insertAndLimitSilence(ctx context.Context, t *transaction, reset, insert string, args []any) (bool, error) {
-	claimed, err := t.insertAndMark(ctx, insert, args)
+	claimed, err := t.insert(ctx, insert, args)
 	if claimed {
 		err = e.limitSilence(ctx, t, t.claim.Timeout, reset)
 	}

@@ -37,7 +37,7 @@ func (e *mysqlEngine) Insert(ctx context.Context, claim idem.Claim) (bool, error
 	if t == nil {
 		return false, err
 	}
-	return true, t.commit(ctx, false, nothingMore)
+	return true, t.commit(ctx, nothingMore)
 }
 
 func (e *mysqlEngine) writeClaim(ctx context.Context, t *transaction) (bool, error) {

@@ -158,7 +158,7 @@ func (p *pool) inTx(ctx context.Context, level sql.IsolationLevel, work func(rec
 		_ = t.Rollback(ctx) // err says more.
 		return err
 	}
-	return t.commit(ctx, false, nothingMore)
+	return t.commit(ctx, nothingMore)
 }
 
 func (p *pool) CloseIdle(ctx context.Context) {

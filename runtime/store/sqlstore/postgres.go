@@ -38,7 +38,7 @@ func (e *postgresEngine) Held(ctx context.Context, id idem.RecordID) (bool, erro
 }
 
 func (e *postgresEngine) writeClaim(ctx context.Context, t *transaction) (bool, error) {
-	return t.insertAndMark(ctx, e.pg.Claim, e.pg.ClaimArgs(t.claim))
+	return t.insert(ctx, e.pg.Claim, e.pg.ClaimArgs(t.claim))
 }
 
 func (e *postgresEngine) writeReply(ctx context.Context, t *transaction, reply []byte) error {
@@ -46,6 +46,9 @@ func (e *postgresEngine) writeReply(ctx context.Context, t *transaction, reply [
 }
 
 func (*postgresEngine) startUnclaimed(ctx context.Context, t *transaction, timeout time.Duration) error {
-	_, err := t.own.Exec(ctx, postgres.LimitSilence, postgres.Silence(timeout))
+	if timeout <= 0 {
+		return nil
+	}
+	_, err := t.own.Exec(ctx, postgres.LimitSilence(timeout))
 	return err
 }

@@ -101,7 +101,7 @@ func (e *sqliteEngine) ready(ctx context.Context) error {
 			"so a power failure can lose calls that were answered; add _sync=FULL to the DSN for mattn/go-sqlite3, "+
 			"or _pragma=synchronous(FULL) for modernc.org/sqlite", "synchronous", synchronous)
 	}
-	return e.prepare(ctx, e.insertSQL, e.finishSQL, e.lockSQL, records.Savepoint)
+	return e.prepare(ctx, e.insertSQL, e.finishSQL, e.lockSQL)
 }
 
 func (e *sqliteEngine) Insert(ctx context.Context, claim idem.Claim) (bool, error) {
@@ -113,7 +113,7 @@ func (e *sqliteEngine) Insert(ctx context.Context, claim idem.Claim) (bool, erro
 func (*sqliteEngine) Held(context.Context, idem.RecordID) (bool, error) { return false, nil }
 
 func (e *sqliteEngine) writeClaim(ctx context.Context, t *transaction) (bool, error) {
-	return t.insertAndMark(ctx, e.insertSQL, records.ClaimArgs(t.claim))
+	return t.insert(ctx, e.insertSQL, records.ClaimArgs(t.claim))
 }
 
 func (e *sqliteEngine) writeReply(ctx context.Context, t *transaction, reply []byte) error {

@@ -6,6 +6,7 @@ import (
 	"database/sql"
 
 	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/internal/backend"
 	"github.com/idemgen/idemgen/runtime/store/internal/records"
 	"github.com/idemgen/idemgen/runtime/store/sqlstore/internal/guard"
 )
@@ -18,7 +19,7 @@ var isolationLevels = map[idem.Isolation]sql.IsolationLevel{
 
 // A claimer holds an engine's statements within a call's transaction.
 type claimer interface {
-	// writeClaim writes t's claim and, if it could, marks the savepoint.
+	// writeClaim writes t's claim, and reports whether it could.
 	writeClaim(ctx context.Context, t *transaction) (bool, error)
 
 	// writeReply writes the reply, or fails if the claim is not there.
@@ -26,7 +27,7 @@ type claimer interface {
 }
 
 // A transaction is a guarded one, which never keeps its user waiting past the store's
-// timeout. Once it holds a claim, it is an [idem.Tx].
+// timeout. It implements [records.Tx].
 type transaction struct {
 	pool  *pool
 	guard *guard.Tx
@@ -67,32 +68,48 @@ func (p *pool) claim(ctx context.Context, claim idem.Claim, claimer claimer) (*t
 	return t, nil
 }
 
-// Context implements [idem.Tx].
+// Context implements [records.Tx].
 func (t *transaction) Context(ctx context.Context) context.Context {
 	return context.WithValue(ctx, contextKey{t.pool.db}, t)
 }
 
-// Commit implements [idem.Tx].
-func (t *transaction) Commit(ctx context.Context, commit idem.Commit) error {
+// Finish implements [records.Tx].
+func (t *transaction) Finish(ctx context.Context, reply []byte) error {
 	ctx, cancel := t.detach(ctx)
 	defer cancel()
-	return t.pool.sql.ExplainCommit(t.commit(ctx, commit.Discard, func(ctx context.Context) error {
-		return t.claimer.writeReply(ctx, t, commit.Reply)
-	}))
+	return t.commit(ctx, func(ctx context.Context) error { return t.claimer.writeReply(ctx, t, reply) })
 }
 
-func (t *transaction) commit(ctx context.Context, discard bool, last func(context.Context) error) error {
-	defer context.AfterFunc(ctx, t.guard.Interrupt)() // A statement that the handler left running may hold up the commit.
+// Commit implements [records.Tx].
+func (t *transaction) Commit(ctx context.Context, last ...backend.Statement) error {
+	ctx, cancel := t.detach(ctx)
+	defer cancel()
+	return t.commit(ctx, func(ctx context.Context) error { return records.Run(ctx, t.own, last) })
+}
+
+// Discard implements [records.Tx].
+func (t *transaction) Discard(ctx context.Context) error {
+	ctx, cancel := t.detach(ctx)
+	defer cancel()
+	return t.end(ctx, t.guard.Discard)
+}
+
+func (t *transaction) commit(ctx context.Context, last func(context.Context) error) error {
+	return t.end(ctx, func(ctx context.Context) error { return t.guard.Commit(ctx, last) })
+}
+
+func (t *transaction) end(ctx context.Context, end func(context.Context) error) error {
+	defer context.AfterFunc(ctx, t.guard.Interrupt)() // A statement that the handler left running may hold up the end.
 	if !t.pool.onServer {
 		// The only writer waits for nobody, and a goroutine would cost it a tenth of its speed.
-		return t.guard.Commit(context.WithoutCancel(ctx), discard, last)
+		return end(context.WithoutCancel(ctx))
 	}
-	return t.pool.gate.Await(ctx, t.pool.setAside, func(ctx context.Context) error { return t.guard.Commit(ctx, discard, last) })
+	return t.pool.gate.Await(ctx, t.pool.setAside, end)
 }
 
 func nothingMore(context.Context) error { return nil }
 
-// Rollback implements [idem.Tx]. It is awaited like a commit, because database/sql
+// Rollback implements [records.Tx]. It is awaited like a commit, because database/sql
 // gives it no context, and a driver may wait for a silent server without end.
 func (t *transaction) Rollback(ctx context.Context) error {
 	ctx, cancel := t.detach(ctx)
@@ -103,7 +120,7 @@ func (t *transaction) Rollback(ctx context.Context) error {
 	})
 }
 
-// Conflicted implements [idem.Tx].
+// Conflicted implements [records.Tx].
 func (t *transaction) Conflicted(err error) bool { return t.guard.Conflicted(err) }
 
 // detach returns a context for ending the transaction: the caller's leaving must
@@ -112,13 +129,10 @@ func (t *transaction) detach(ctx context.Context) (context.Context, context.Canc
 	return context.WithTimeout(context.WithoutCancel(ctx), t.pool.config.Timeout)
 }
 
-// insertAndMark runs an insert and, if that wrote a row, marks the savepoint.
-func (t *transaction) insertAndMark(ctx context.Context, query string, args []any) (bool, error) {
-	if affected, err := t.own.Exec(ctx, query, args...); err != nil || affected != 1 {
-		return false, err
-	}
-	_, err := t.own.Exec(ctx, records.Savepoint)
-	return err == nil, err
+// insert runs an insert, and reports whether it wrote a row.
+func (t *transaction) insert(ctx context.Context, query string, args []any) (bool, error) {
+	affected, err := t.own.Exec(ctx, query, args...)
+	return affected == 1 && err == nil, err
 }
 
 // updateReply suits [transaction.finish] on every database but PostgreSQL.

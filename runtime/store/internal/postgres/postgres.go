@@ -68,18 +68,38 @@ const finish = records.InsertInto + `VALUES ($1, $2, $3, $4, 0, '', $6, NULL, NU
 	ON CONFLICT (call_key, scope, service, method) DO UPDATE SET reply = excluded.reply
 	RETURNING 1 / CAST(token = $5 AS integer)`
 
+// LockOrFail starts a transaction whose claim comes last. It takes the ID's lock and [Silence].
+// If another holds the lock it divides by zero, which stops the statements that were sent along with it.
+const LockOrFail = `SELECT 1 / CAST(pg_try_advisory_xact_lock($1) AS integer), set_config('idle_in_transaction_session_timeout', $2, true)`
+
+// insertOrFail ends such a transaction. It fails on a record that exists, and divides by zero
+// outside the claim's window. Every insert needs the lock, so it waits for none.
+const insertOrFail = records.InsertInto + `VALUES ($1, $2, $3, $4, $5, $6, $7, NULL,
+		clock_timestamp() + CAST($8 AS float8) * interval '1 microsecond', clock_timestamp())
+	RETURNING 1 / CAST(clock_timestamp() BETWEEN $9 AND $10 AS integer)`
+
+// InsertArgs returns the arguments of [SQL.InsertOrFail].
+func InsertArgs(claim idem.Claim, reply []byte) []any {
+	first, last := records.Window(claim)
+	args := records.WriteArgs(records.Answered(claim, reply).Write)
+	const lease = 7
+	return append(slices.Delete(args, lease, lease+1), time.UnixMicro(first).UTC(), time.UnixMicro(last).UTC())
+}
+
 // SQL holds the statements for one table.
 type SQL struct {
 	*records.SQL
 
 	Claim  string // Claim inserts a record, and takes [SQL.ClaimArgs].
 	Finish string // Finish gives a claim its reply, and takes [records.FinishArgs].
+
+	InsertOrFail string // InsertOrFail writes a claim that comes last, with its reply. It takes [InsertArgs].
 }
 
 // NewSQL returns the statements for a table.
 func NewSQL(table string) SQL {
 	common := records.NewSQL(dialect, table)
-	return SQL{common, common.InsertInWindow + endOfClaim, common.Rename(finish)}
+	return SQL{common, common.InsertInWindow + endOfClaim, common.Rename(finish), common.Rename(insertOrFail)}
 }
 
 // ClaimArgs is [records.ClaimArgs] for [SQL.Claim].
@@ -88,8 +108,11 @@ func (s SQL) ClaimArgs(claim idem.Claim) []any {
 	return append(records.WriteArgs(claim.Write), time.UnixMicro(first).UTC(), time.UnixMicro(last).UTC(), s.LockID(claim.ID), Silence(claim.Timeout))
 }
 
-// LimitSilence makes the server end the transaction if its holder is silent for too long. It takes [Silence].
-const LimitSilence = `SELECT set_config('idle_in_transaction_session_timeout', $1, true)`
+// LimitSilence returns a statement that makes the server end the transaction if its holder is
+// silent for too long. The timeout must be positive.
+func LimitSilence(timeout time.Duration) string {
+	return `SET LOCAL idle_in_transaction_session_timeout = ` + strconv.FormatInt(records.LongestSilence(timeout).Milliseconds(), 10)
+}
 
 // Silence returns the argument that limits a transaction's silence. With no timeout
 // it is NULL, which leaves the server's own setting.

@@ -79,12 +79,14 @@ func (d database) ReadWholeTable(ctx context.Context, read func(context.Context,
 }
 
 func (d database) Write(ctx context.Context, priority backend.Priority, statements ...backend.Statement) error {
-	return d.admitted(ctx, d.queue.Writers, priority, func(ctx context.Context) error {
-		if len(statements) == 1 { // It commits by itself.
-			return Run(ctx, d.table.engine, statements)
-		}
-		return d.table.engine.Write(ctx, statements)
-	})
+	return d.admitted(ctx, d.queue.Writers, priority, func(ctx context.Context) error { return d.table.write(ctx, statements) })
+}
+
+func (t *Table) write(ctx context.Context, statements []backend.Statement) error {
+	if len(statements) == 1 { // It commits by itself.
+		return Run(ctx, t.engine, statements)
+	}
+	return t.engine.Write(ctx, statements)
 }
 
 func (d database) Transact(ctx context.Context, priority backend.Priority, work func(context.Context, Querier) ([]backend.Statement, error)) error {
@@ -98,7 +100,7 @@ func (d database) Transact(ctx context.Context, priority backend.Priority, work 
 			_ = tx.Rollback(ctx) // err says more.
 			return err
 		}
-		return tx.Commit(ctx, false, last...)
+		return tx.Commit(ctx, last...)
 	})
 }
 
@@ -120,7 +122,7 @@ func (d database) Begin(ctx context.Context, priority backend.Priority, isolatio
 	if err := d.queue.Writers.Enter(ctx, class); err != nil {
 		return nil, err
 	}
-	admitted := &admittedTx{leave: sync.OnceFunc(func() { d.queue.Writers.Leave(class) })}
+	admitted := &unclaimedTx{table: d.table, leave: sync.OnceFunc(func() { d.queue.Writers.Leave(class) })}
 	err := d.table.attempt(context.WithoutCancel(ctx), func(ctx context.Context) (err error) {
 		admitted.Tx, err = d.table.engine.Open(ctx, isolation, timeout)
 		return err
@@ -130,22 +132,6 @@ func (d database) Begin(ctx context.Context, priority backend.Priority, isolatio
 		return nil, err
 	}
 	return admitted, nil
-}
-
-// An admittedTx gives back its slot when it ends.
-type admittedTx struct {
-	backend.Tx
-	leave func()
-}
-
-func (t *admittedTx) Commit(ctx context.Context, discard bool, last ...backend.Statement) error {
-	defer t.leave()
-	return t.Tx.Commit(ctx, discard, last...)
-}
-
-func (t *admittedTx) Rollback(ctx context.Context) error {
-	defer t.leave()
-	return t.Tx.Rollback(ctx)
 }
 
 func (d database) Joined(ctx context.Context) Querier { return d.table.engine.Joined(ctx) }

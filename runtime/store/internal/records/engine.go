@@ -16,17 +16,17 @@ type Engine interface {
 	// Insert writes a claim and commits it, and reports whether it did.
 	Insert(ctx context.Context, claim idem.Claim) (bool, error)
 
-	// Begin writes a claim in a new transaction, and marks the [Savepoint]. If it
-	// can't write the claim it returns no Tx, and may return the record in its way.
-	Begin(ctx context.Context, claim idem.Claim) (idem.Tx, idem.Record, error)
+	// Begin writes a claim in a new transaction. If it can't write the claim it
+	// returns no Tx, and may return the record in its way.
+	Begin(ctx context.Context, claim idem.Claim) (Tx, idem.Record, error)
 
 	// Held reports whether an open transaction holds an ID.
 	Held(ctx context.Context, id idem.RecordID) (bool, error)
 
-	// The rest serve [backend.SQL], which describes them. Open is its Begin, and marks the [Savepoint].
+	// The rest serve [backend.SQL], which describes them. Open is its Begin.
 	InsertWith(ctx context.Context, claim idem.Claim, also backend.Statement) (bool, error)
 	Write(ctx context.Context, statements []backend.Statement) error
-	Open(ctx context.Context, isolation idem.Isolation, timeout time.Duration) (backend.Tx, error)
+	Open(ctx context.Context, isolation idem.Isolation, timeout time.Duration) (Tx, error)
 	Joined(ctx context.Context) Querier
 	Prepare(ctx context.Context, queries ...string) error
 }

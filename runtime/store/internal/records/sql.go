@@ -17,7 +17,8 @@ const (
 		(call_key, scope, service, method, token, fingerprint, reply, lease_ends, expires, created) `
 )
 
-// Statements for the savepoint that parts the claim from the handler's writes.
+// Statements for the savepoint that tells a call's transaction from one that its handler has
+// begun since. It is marked only before the handler first does something that could end the transaction.
 const (
 	Savepoint           = "SAVEPOINT idem_claim"
 	RollbackToSavepoint = "ROLLBACK TO " + Savepoint

@@ -41,10 +41,12 @@ func (t *Table) Insert(ctx context.Context, claim idem.Claim) (idem.Record, erro
 
 // Begin implements [idem.TxStore].
 func (t *Table) Begin(ctx context.Context, claim idem.Claim) (tx idem.Tx, record idem.Record, err error) {
-	record, err = t.claim(ctx, claim, func(ctx context.Context) (obstacle idem.Record, err error) {
-		if tx, obstacle, err = t.engine.Begin(ctx, claim); tx == nil {
+	record, err = t.claim(ctx, claim, func(ctx context.Context) (idem.Record, error) {
+		begun, obstacle, err := t.engine.Begin(ctx, claim)
+		if begun == nil {
 			return obstacle, err
 		}
+		tx = &claimedTx{begun, t, claim}
 		return written(claim), nil
 	})
 	return tx, record, err

@@ -63,7 +63,7 @@ func (t *Tx) connForStatements(ctx context.Context) (*sql.Conn, error) {
 func (t *Tx) exec(ctx context.Context, query string, statement func(context.Context) (sql.Result, error)) (result sql.Result, err error) {
 	ctx, cancel := t.interruptible(ctx)
 	defer cancel()
-	err = t.run(records.IsPlain(query), func() error {
+	err = t.run(ctx, records.IsPlain(query), func() error {
 		result, err = statement(ctx)
 		return err
 	})

@@ -18,29 +18,21 @@ import (
 	"sync"
 	"time"
 
+	"github.com/idemgen/idemgen/runtime/store/internal/postgres"
 	"github.com/idemgen/idemgen/runtime/store/internal/records"
 )
 
 // A state is what is known of a transaction.
-//
-//	intact ──► suspect ◄──► open
-//	   │                     ▲        From any of them: ended.
-//	   └─────────────────────┘
 type state int
 
 const (
-	// intact means that every statement so far was plain and succeeded, so none
-	// can have ended the transaction. This is the usual case, and costs no checks.
-	intact state = iota
+	// open means that a transaction is known to be open. A plain statement that
+	// succeeds can't have ended it, so the usual case costs no checks.
+	open state = iota
 
 	// suspect means that the last statement failed, or was not plain. Before the
 	// next one, the database is asked whether a transaction is open.
 	suspect
-
-	// open means that a transaction is open, but perhaps not the original: the
-	// database has been asked, or the handler has the raw transaction. Commit then
-	// checks for the claim's savepoint, which only the original has.
-	open
 
 	// ended means that the connection has been given up. Every statement fails.
 	ended
@@ -67,6 +59,7 @@ type Tx struct {
 
 	mu        sync.Mutex // It is held for each statement, and guards what follows.
 	state     state
+	marked    bool         // See mark.
 	reset     string       // See ResetSession.
 	uncontain func() error // It is set once the handler has the raw transaction.
 	openRows  map[*sql.Rows]struct{}
@@ -106,20 +99,31 @@ func (t *Tx) Expose() *sql.Tx {
 		ctx, cancel := context.WithTimeout(context.Background(), t.Timeout)
 		defer cancel()
 		var err error
-		t.state = open
-		if t.uncontain, err = t.Database.contain(ctx, t); err != nil {
+		if len(t.openRows) == 0 { // Open rows keep the connection busy.
+			err = t.mark(ctx)
+		}
+		if err == nil || postgres.Code(err) == postgres.InFailedTransaction {
+			t.uncontain, err = t.Database.contain(ctx, t)
+		}
+		if err != nil {
 			t.abort(err)
 		}
 	}
 	return t.raw
 }
 
-// Commit runs last, the store's final statement, and commits. With discard, it first
-// undoes the handler's writes. The transaction is over when it returns.
-func (t *Tx) Commit(ctx context.Context, discard bool, last func(context.Context) error) error {
+// Commit runs last, the store's final statement, and commits. The transaction is over when it returns.
+func (t *Tx) Commit(ctx context.Context, last func(context.Context) error) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if err := t.prepareCommit(ctx, discard, last); err != nil {
+	err := t.verifyOriginal(ctx, records.ReleaseSavepoint)
+	if err == nil {
+		err = last(ctx)
+	}
+	if err == nil && t.uncontain != nil {
+		err = t.uncontain()
+	}
+	if err != nil {
 		t.abort(err)
 		return context.Cause(t.running)
 	}
@@ -127,26 +131,15 @@ func (t *Tx) Commit(ctx context.Context, discard bool, last func(context.Context
 	return t.end(t.raw.Commit)
 }
 
-func (t *Tx) prepareCommit(ctx context.Context, discard bool, last func(context.Context) error) (err error) {
-	for rows := range t.openRows { // Rows that the handler left open keep the connection busy.
-		t.note(cmp.Or(rows.Close(), rows.Err()))
+// Discard rolls back, and fails if some of the handler's writes may have been committed.
+func (t *Tx) Discard(ctx context.Context) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	err := t.verifyOriginal(ctx, records.RollbackToSavepoint)
+	if t.abort(err); err != nil {
+		return context.Cause(t.running)
 	}
-	if err := t.verify(); err != nil {
-		return err
-	}
-	// Either statement fails if this is not the transaction that marked the savepoint.
-	if discard {
-		_, err = t.raw.ExecContext(ctx, records.RollbackToSavepoint)
-	} else if t.state != intact {
-		_, err = t.raw.ExecContext(ctx, records.ReleaseSavepoint)
-	}
-	if err == nil {
-		err = last(ctx)
-	}
-	if err == nil && t.uncontain != nil {
-		err = t.uncontain()
-	}
-	return err
+	return nil
 }
 
 // Interrupt stops the handler's statements, and keeps a Commit that has not started
@@ -169,21 +162,46 @@ func (t *Tx) Conflicted(err error) bool {
 }
 
 // run runs one of the handler's statements, unless the transaction has ended.
-func (t *Tx) run(plain bool, statement func() error) error {
+func (t *Tx) run(ctx context.Context, plain bool, statement func() error) (err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if err := t.verify(); err != nil {
 		return err
 	}
 	if !plain {
-		t.state = suspect
+		t.state, err = suspect, t.mark(ctx)
 	}
-	err := statement()
+	if err == nil {
+		err = statement()
+	}
 	t.note(err)
 	return err
 }
 
 // The methods that follow need mu.
+
+// mark comes before the handler first does something that could begin another
+// transaction. It marks a savepoint, which that one would lack.
+func (t *Tx) mark(ctx context.Context) (err error) {
+	if !t.marked {
+		_, err = t.raw.ExecContext(ctx, records.Savepoint)
+		t.marked = err == nil
+	}
+	return err
+}
+
+// verifyOriginal fails unless the transaction that began is still open. If there is
+// a savepoint, it finds that out by running a statement that needs it.
+func (t *Tx) verifyOriginal(ctx context.Context, onSavepoint string) error {
+	for rows := range t.openRows { // Rows that the handler left open keep the connection busy.
+		t.note(cmp.Or(rows.Close(), rows.Err()))
+	}
+	err := t.verify()
+	if err == nil && t.marked {
+		_, err = t.raw.ExecContext(ctx, onSavepoint)
+	}
+	return err
+}
 
 // note learns from a statement's error, which the handler may go on to ignore.
 func (t *Tx) note(err error) {

@@ -23,7 +23,7 @@ type relayRows struct {
 func (t *Tx) query(ctx context.Context, query string, statement func(context.Context) (*sql.Rows, error)) (driver.Rows, error) {
 	ctx, cancel := t.interruptible(ctx)
 	r := &relayRows{t: t, cancel: cancel}
-	err := t.run(records.IsPlain(query), func() (err error) {
+	err := t.run(ctx, records.IsPlain(query), func() (err error) {
 		if r.rows, err = statement(ctx); err != nil {
 			return err
 		}

@@ -1,0 +1,95 @@
+package records
+
+// This file is how a transaction ends with a failure, which is the same for every engine.
+// Rolling back to a savepoint would keep the claim, but then every success would pay for
+// that savepoint. So a failure rolls all back, and is written in a transaction of its own.
+
+import (
+	"context"
+	"errors"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/internal/backend"
+)
+
+// A Tx is an engine's open transaction. It is over once Finish, Commit, Discard or Rollback has returned.
+type Tx interface {
+	// These three are as in [idem.Tx].
+	Context(ctx context.Context) context.Context
+	Rollback(ctx context.Context) error
+	Conflicted(err error) bool
+
+	// Finish gives the transaction's claim its reply, and commits.
+	Finish(ctx context.Context, reply []byte) error
+
+	// Commit runs the last statements of a transaction that has no claim, and commits.
+	Commit(ctx context.Context, last ...backend.Statement) error
+
+	// Discard rolls back. Unlike Rollback, it fails unless all of the handler's writes are known to be undone.
+	Discard(ctx context.Context) error
+}
+
+// A claimedTx implements [idem.Tx].
+type claimedTx struct {
+	Tx
+	table *Table
+	claim idem.Claim
+}
+
+var errClaimLost = errors.New("another attempt took the key before the failure was recorded")
+
+func (t *claimedTx) Commit(ctx context.Context, commit idem.Commit) error {
+	if !commit.Discard {
+		return t.table.sql.ExplainCommit(t.Finish(ctx, commit.Reply))
+	}
+	return t.table.sql.ExplainCommit(t.recordFailure(ctx, commit.Reply))
+}
+
+func (t *claimedTx) recordFailure(ctx context.Context, reply []byte) error {
+	if err := t.Discard(ctx); err != nil {
+		return err
+	}
+	switch record, err := t.table.Insert(context.WithoutCancel(ctx), Answered(t.claim, reply)); {
+	case err != nil:
+		return err
+	case record.Token != t.claim.Token:
+		return errClaimLost
+	case record.State != idem.StateAnswered:
+		return ErrEndedByHandler // Only the handler can have committed the claim.
+	}
+	return nil
+}
+
+// Conflicted includes a claim that was lost. The rerun then finds the other attempt's record.
+func (t *claimedTx) Conflicted(err error) bool {
+	return errors.Is(err, errClaimLost) || t.Tx.Conflicted(err)
+}
+
+// Answered returns a claim that is written together with its reply.
+func Answered(claim idem.Claim, reply []byte) idem.Claim {
+	claim.State, claim.Reply = idem.StateAnswered, reply
+	return claim
+}
+
+// An unclaimedTx implements [backend.Tx].
+type unclaimedTx struct {
+	Tx
+	table *Table
+	leave func() // It gives back the transaction's slot, and may be called twice.
+}
+
+func (t *unclaimedTx) Commit(ctx context.Context, discard bool, last ...backend.Statement) error {
+	defer t.leave()
+	if !discard {
+		return t.table.sql.ExplainCommit(t.Tx.Commit(ctx, last...))
+	}
+	if err := t.Discard(ctx); err != nil {
+		return t.table.sql.ExplainCommit(err)
+	}
+	return t.table.attempt(context.WithoutCancel(ctx), func(ctx context.Context) error { return t.table.write(ctx, last) })
+}
+
+func (t *unclaimedTx) Rollback(ctx context.Context) error {
+	defer t.leave()
+	return t.Tx.Rollback(ctx)
+}

@@ -1,0 +1,155 @@
+package pgxstore
+
+// This file is how a transaction starts. A round trip costs more than most statements, so
+// BEGIN never travels alone. It goes with the claim or, if the claim comes last or there is
+// none, with the handler's first statement.
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/store/internal/postgres"
+	"github.com/idemgen/idemgen/runtime/store/internal/records"
+)
+
+var isolationLevels = map[idem.Isolation]pgx.TxIsoLevel{
+	idem.IsolationReadCommitted:  pgx.ReadCommitted,
+	idem.IsolationRepeatableRead: pgx.RepeatableRead,
+	idem.IsolationSerializable:   pgx.Serializable,
+}
+
+var errDuplicate = errors.New("pgxstore: the call is a duplicate, or its key is too old")
+
+// newTransaction takes a connection, and sends nothing yet.
+func (e *engine) newTransaction(ctx context.Context, isolation idem.Isolation) (*transaction, error) {
+	conn, err := e.acquireToWrite(ctx)
+	if err != nil {
+		return nil, err
+	}
+	t := &transaction{engine: e, conn: conn, session: conn.Conn(), opening: newBatch()}
+	t.opening.BeginTx(pgx.TxOptions{IsoLevel: isolationLevels[isolation]})
+	return t, nil
+}
+
+func newBatch() *pgx.Batch { return &pgx.Batch{QueuedQueries: make([]*pgx.QueuedQuery, 0, 4)} }
+
+func (e *engine) Open(ctx context.Context, isolation idem.Isolation, timeout time.Duration) (records.Tx, error) {
+	t, err := e.newTransaction(ctx, isolation)
+	if err != nil {
+		return nil, err
+	}
+	if timeout > 0 {
+		t.opening.Queue(postgres.LimitSilence(timeout))
+	}
+	return t, nil
+}
+
+func (e *engine) Begin(ctx context.Context, claim idem.Claim) (records.Tx, idem.Record, error) {
+	t, err := e.newTransaction(ctx, claim.Isolation)
+	if err != nil {
+		return nil, idem.Record{}, err
+	}
+	if t.claim, t.claimOwed = claim, claim.Last; claim.Last {
+		t.opening.Queue(postgres.LockOrFail, e.sql.LockID(claim.ID), postgres.Silence(claim.Timeout))
+		return t, idem.Record{}, nil
+	}
+
+	var record idem.Record
+	batch := t.nextBatch()
+	t.queueClaim(batch)
+	if err = t.send(ctx, batch).Close(); err == nil {
+		if t.claimWritten {
+			return t, idem.Record{}, nil
+		}
+		record, err = t.readInstead(ctx)
+	}
+	t.release(ctx)
+	return nil, record, err
+}
+
+func (t *transaction) queueClaim(batch *pgx.Batch) {
+	batch.Queue(t.engine.sql.Claim, t.engine.sql.ClaimArgs(t.claim)...).Exec(func(tag pgconn.CommandTag) error {
+		t.claimWritten = tag.RowsAffected() == 1
+		return nil
+	})
+}
+
+// readInstead rolls back and reads what was in the claim's way, which the
+// transaction's own snapshot might not show.
+func (t *transaction) readInstead(ctx context.Context) (record idem.Record, err error) {
+	var batch pgx.Batch
+	batch.Queue("ROLLBACK")
+	batch.Queue(t.engine.sql.Read, records.IDArgs(t.claim.ID)...).QueryRow(func(row pgx.Row) (err error) {
+		record, err = records.ReadRecord(t.claim.ID, row)
+		return err
+	})
+	err = t.session.SendBatch(ctx, &batch).Close()
+	return record, err
+}
+
+// The methods that follow are for whoever has the connection: the handler between enter and leave, or the holder of mu.
+
+// nextBatch returns a batch to add statements to. It starts with the opening, if that has not been sent.
+func (t *transaction) nextBatch() *pgx.Batch {
+	if t.opening != nil {
+		return t.opening
+	}
+	return newBatch()
+}
+
+func (t *transaction) send(ctx context.Context, batch *pgx.Batch) pgx.BatchResults {
+	results := t.session.SendBatch(ctx, batch)
+	if batch == t.opening {
+		t.raw, t.opening = results.Tx(), nil
+	}
+	return results
+}
+
+// openWith sends the opening together with some of the handler's statements, and returns their results.
+func (t *transaction) openWith(ctx context.Context, statements ...*pgx.QueuedQuery) pgx.BatchResults {
+	batch, own := t.opening, t.opening.Len()
+	batch.QueuedQueries = append(batch.QueuedQueries, statements...)
+	results := t.send(ctx, batch)
+	for range own {
+		if _, err := results.Exec(); err != nil {
+			if postgres.IsNoMatch(err) {
+				err = errDuplicate
+			}
+			_ = results.Close() // err says more.
+			t.broken = err
+			return pgx.FailedBatchResults(&pgx.Batch{}, err)
+		}
+	}
+	return results
+}
+
+// secure comes before anything that could end the transaction. A commit by the handler must take
+// the claim with it, or the call could run again. And only this transaction will have the
+// savepoint, so that the store's own commit can tell if the handler has begun another.
+func (t *transaction) secure(ctx context.Context) error {
+	if t.secured {
+		return nil
+	}
+	batch := t.nextBatch()
+	opens := batch == t.opening
+	if t.claimOwed {
+		t.queueClaim(batch)
+	}
+	batch.Queue(records.Savepoint)
+	err := t.send(ctx, batch).Close()
+	if t.claimOwed && !t.claimWritten && (err == nil || postgres.IsNoMatch(err)) {
+		err = errDuplicate
+	}
+	if err == nil {
+		t.secured, t.claimOwed = true, false
+	} else if opens || t.claimOwed {
+		t.broken = fmt.Errorf("the transaction could not start: %w", err)
+	}
+	return err
+}
