@@ -31,6 +31,12 @@ func TestEveryQueryMode(t *testing.T) {
 			if err != nil || record.Token != claim.Token || string(record.Reply) != "\x00'\xfe" {
 				t.Errorf("the replay gave %+v, %v", record, err)
 			}
+			for name, route := range pgxRoutes {
+				tx, ctx := f.Hold(claimLast(name))
+				must(t, route(ctx, f.Pgx().DB(ctx), name))
+				must(t, tx.Commit(ctx, sqltest.Reply))
+				f.Want(name, idem.StateAnswered, 1)
+			}
 		})
 	}
 }
@@ -65,14 +71,19 @@ func TestCallAddsNoRoundTripAndNoCommit(t *testing.T) {
 		must(t, work(ctx, f.Pgx().DB(ctx)))
 		must(t, tx.Commit(ctx, sqltest.Reply))
 	})
+	last := roundTrips(func(key string) {
+		tx, ctx := f.Hold(claimLast("last " + key))
+		must(t, work(ctx, f.Pgx().DB(ctx)))
+		must(t, tx.Commit(ctx, sqltest.Reply))
+	})
 	replay := roundTrips(func(key string) {
 		_, _, err := f.Begin(t.Context(), sqltest.Claim(key))
 		must(t, err)
 	})
-	if bare != 4 || first != bare || replay != 2 {
-		t.Errorf("round trips: %d without dedupe, %d for a first call, %d for a replay; want 4, 4 and 2", bare, first, replay)
+	if bare != 4 || first != bare || last != bare-1 || replay != 2 {
+		t.Errorf("round trips: %d without dedupe, %d claiming first, %d claiming last, %d for a replay; want 4, 4, 3 and 2", bare, first, last, replay)
 	}
-	if commits := f.Number("SELECT count(DISTINCT xid) FROM writers"); commits != 2*calls {
+	if commits := f.Number("SELECT count(DISTINCT xid) FROM writers"); commits != 3*calls {
 		t.Errorf("%d transactions committed a write; want %d each without dedupe and with it, and none for replays", commits, calls)
 	}
 }
@@ -113,6 +124,14 @@ var pgxRoutes = map[string]func(context.Context, pgxstore.DB, string) error{
 		batch.Queue(insertEffect, name)
 		return db.SendBatch(ctx, &batch).Close()
 	},
+	"Exec with an option": func(ctx context.Context, db pgxstore.DB, name string) error {
+		_, err := db.Exec(ctx, insertEffect, pgx.QueryExecModeSimpleProtocol, name)
+		return err
+	},
+	"Exec with named arguments": func(ctx context.Context, db pgxstore.DB, name string) error {
+		_, err := db.Exec(ctx, "INSERT INTO effects VALUES (@name)", pgx.NamedArgs{"name": name})
+		return err
+	},
 	"Begin": func(ctx context.Context, db pgxstore.DB, name string) error {
 		return pgx.BeginFunc(ctx, db, func(tx pgx.Tx) error {
 			_, err := tx.Exec(ctx, insertEffect, name)
@@ -124,9 +143,11 @@ var pgxRoutes = map[string]func(context.Context, pgxstore.DB, string) error{
 func TestEveryRouteJoinsTheCallAndEndsWithIt(t *testing.T) {
 	f := openPgx(t)
 	for name, route := range pgxRoutes {
-		for effects, discard := range []bool{true, false} {
-			key := fmt.Sprint(name, discard)
-			tx, ctx := f.Hold(sqltest.Claim(key))
+		for i := range 4 {
+			key, effects, discard := fmt.Sprint(name, i), i%2, i%2 == 0
+			claim := sqltest.Claim(key)
+			claim.Last = i >= 2
+			tx, ctx := f.Hold(claim)
 			db := f.Pgx().DB(ctx)
 			must(t, route(ctx, db, key))
 			must(t, tx.Commit(ctx, idem.Commit{Reply: []byte("reply"), Discard: discard}))

@@ -288,8 +288,8 @@ func TestMySQLSettingsThatWouldLoseRecordsAreRefused(t *testing.T) {
 }
 
 func TestSQLStoreRoundTrips(t *testing.T) {
-	// BEGIN, claim, reply and COMMIT, and on PostgreSQL the savepoint.
-	for kind, want := range map[sqltest.Kind]int{sqltest.Postgres: 5, sqltest.MariaDB: 4} {
+	const want = 4 // These are BEGIN, the claim, the reply and COMMIT.
+	for _, kind := range []sqltest.Kind{sqltest.Postgres, sqltest.MariaDB} {
 		t.Run(kind.Name, func(t *testing.T) {
 			f := kind.Open(t, sqltest.Options{})
 			least := 100 // over several calls, since the first prepares and a slow one pings

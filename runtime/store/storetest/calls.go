@@ -206,7 +206,7 @@ func handlerIgnoresAFatalDatabaseError(e *env) {
 		}})
 		got := careless.call(key)
 		e.wantEffects(key, 0)
-		if errors.Is(got.err, errDeclined) { // the savepoint mended the transaction
+		if errors.Is(got.err, errDeclined) { // A rollback has undone all of the writes.
 			healthy.wantRecorded(key, idem.Failed, errDeclined)
 			continue
 		}

@@ -20,6 +20,7 @@ type env struct {
 	Fixture
 	txStore      idem.TxStore // nil in lease mode
 	mode         idem.Mode
+	claimLast    bool
 	singleWriter bool
 	background   sync.WaitGroup
 
@@ -29,9 +30,9 @@ type env struct {
 	log    bytes.Buffer
 }
 
-func newEnv(t *testing.T, config Config, mode idem.Mode) *env {
-	e := &env{T: t, Fixture: config.Open(t), mode: mode, singleWriter: config.SingleWriter, runs: map[string]int{}}
-	if mode == idem.ModeTx {
+func newEnv(t *testing.T, config Config, dedupe idem.Dedupe) *env {
+	e := &env{T: t, Fixture: config.Open(t), mode: dedupe.Mode, claimLast: dedupe.ClaimLast, singleWriter: config.SingleWriter, runs: map[string]int{}}
+	if e.mode == idem.ModeTx {
 		if e.txStore, _ = e.Store.(idem.TxStore); e.txStore == nil {
 			t.Skipf("%T has no transactions", e.Store)
 		}

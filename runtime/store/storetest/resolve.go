@@ -86,12 +86,12 @@ func anotherScopeLearnsNothing(e *env) {
 	e.wantFresh(owner.call(unsent))
 }
 
-// resolveRacesTheCall runs 2,000 races per store, shared between its modes.
+// resolveRacesTheCall runs about 2,000 races per store, shared between its ways of claiming.
 func resolveRacesTheCall(e *env) {
 	const lanes = 4
 	rounds := 2000 / lanes
-	if _, bothModes := e.Store.(idem.TxStore); bothModes {
-		rounds /= 2
+	if _, threeWays := e.Store.(idem.TxStore); threeWays {
+		rounds /= 3
 	}
 	s := e.serve(setup{})
 	var callWon, resolveWon int
@@ -116,7 +116,7 @@ func resolveRacesTheCall(e *env) {
 			const step = 10 * time.Microsecond
 			if errors.Is(resolves[lane].err, idem.ErrAborted) {
 				e.wantError(calls[lane], idem.Failed, idem.ErrAborted)
-				e.wantRuns(key, 0)
+				e.wantEffects(key, 0)
 				resolveWon, headStart = resolveWon+1, headStart+step
 			} else {
 				e.wantReplay(resolves[lane], e.wantFresh(calls[lane]))

@@ -32,8 +32,10 @@ type setup struct {
 	scope   string
 	padding int
 
-	// after runs in the handler, once that has had its effect.
-	after func(ctx context.Context) error
+	claimFirst bool // It overrides an env whose services claim last.
+
+	// before and after run in the handler, around its effect.
+	before, after func(ctx context.Context) error
 }
 
 // A service is a real server with one method, whose handler has one effect.
@@ -49,7 +51,7 @@ func (e *env) serve(setup setup) *service { return e.serveIn(e.mode, setup) }
 func (e *env) serveIn(mode idem.Mode, setup setup) *service {
 	e.Helper()
 	dedupe := setup.dedupe
-	dedupe.Mode = mode
+	dedupe.Mode, dedupe.ClaimLast = mode, e.claimLast && !setup.claimFirst
 	// Long enough that no check passes, or fails, because one of them ran out.
 	dedupe.Lease, dedupe.HandlerTimeout = cmp.Or(dedupe.Lease, 5*patience), cmp.Or(dedupe.HandlerTimeout, 5*patience)
 	s := &service{env: e, scope: cmp.Or(setup.scope, idOf("").Scope), method: &idem.Method[request, receipt]{
@@ -59,6 +61,11 @@ func (e *env) serveIn(mode idem.Mode, setup setup) *service {
 	handler := s.method.Handler(func(ctx context.Context, _ request) (receipt, error) {
 		key := idem.HandlerKey(ctx)
 		answer := receipt{Serial: e.countRun(key), Padding: strings.Repeat("x", setup.padding)}
+		if setup.before != nil {
+			if err := setup.before(ctx); err != nil {
+				return receipt{}, err
+			}
+		}
 		if mode == idem.ModeTx {
 			if err := e.Write(ctx, effectName(key)); err != nil {
 				return receipt{}, err
@@ -171,9 +178,10 @@ func (e *env) runsOf(key string) int {
 // effectName is safe from the collation of whatever table holds the effects.
 func effectName(key string) string { return fmt.Sprintf("%.16x", sha256.Sum256([]byte(key))) }
 
+// wantRuns allows more runs if the claim comes last, since duplicates may then run and be rolled back.
 func (e *env) wantRuns(key string, want int) {
 	e.Helper()
-	if got := e.runsOf(key); got != want {
+	if got := e.runsOf(key); got < want || got > want && !e.claimLast {
 		e.Fatalf("the handler ran %d times for %.40q, want %d", got, key, want)
 	}
 }

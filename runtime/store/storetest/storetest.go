@@ -63,25 +63,28 @@ const concurrentChecks = 4
 func Run(t *testing.T, config Config) {
 	var running sync.WaitGroup
 	slots := make(chan struct{}, concurrentChecks)
-	start := func(group string, mode idem.Mode, checks ...[]check) {
+	start := func(group string, dedupe idem.Dedupe, checks ...[]check) {
 		for _, list := range checks {
 			for _, c := range list {
 				slots <- struct{}{}
 				running.Go(func() {
 					defer func() { <-slots }()
-					t.Run(group+"/"+c.name, func(t *testing.T) { c.run(newEnv(t, config, mode)) })
+					t.Run(group+"/"+c.name, func(t *testing.T) { c.run(newEnv(t, config, dedupe)) })
 				})
 			}
 		}
 	}
-	start("lease", idem.ModeLease, leaseChecks, callChecks, resolveChecks, expiryChecks, operatorChecks, settlingChecks)
-	start("tx", idem.ModeTx, txCallChecks, callChecks, resolveChecks, expiryChecks, operatorChecks)
-	start("Store", idem.ModeLease, recordChecks, retentionChecks)
-	start("TxStore", idem.ModeTx, transactionChecks)
+	lease, tx, last := idem.Dedupe{Mode: idem.ModeLease}, idem.Dedupe{Mode: idem.ModeTx}, idem.Dedupe{ClaimLast: true}
+	start("lease", lease, leaseChecks, callChecks, resolveChecks, expiryChecks, operatorChecks, settlingChecks)
+	start("tx", tx, txCallChecks, callChecks, resolveChecks, expiryChecks, operatorChecks)
+	start("claim-last", last, claimLastChecks, txCallChecks, callChecks, resolveChecks, expiryChecks)
+	start("Store", lease, recordChecks, retentionChecks)
+	start("TxStore", tx, transactionChecks)
 	running.Wait()
 
 	// These keep the processor busy, so they would starve a lease's renewals.
-	start("lease", idem.ModeLease, raceChecks)
-	start("tx", idem.ModeTx, raceChecks)
+	start("lease", lease, raceChecks)
+	start("tx", tx, raceChecks)
+	start("claim-last", last, raceChecks)
 	running.Wait()
 }

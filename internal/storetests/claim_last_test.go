@@ -1,0 +1,125 @@
+package storetests
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/idemgen/idemgen/internal/sqltest"
+	"github.com/idemgen/idemgen/runtime/idem"
+)
+
+func claimLast(key string) idem.Claim {
+	claim := sqltest.Claim(key)
+	claim.Last = true
+	return claim
+}
+
+func TestClaimThatComesLastIsWrittenBeforeAnythingCanCommit(t *testing.T) {
+	f := openPgx(t)
+	for name, commit := range map[string]func(context.Context, pgx.Tx){
+		"Exec":  func(ctx context.Context, tx pgx.Tx) { _, _ = tx.Exec(ctx, "COMMIT") },
+		"Query": func(ctx context.Context, tx pgx.Tx) { _ = tx.QueryRow(ctx, "COMMIT").Scan() },
+		"SendBatch": func(ctx context.Context, tx pgx.Tx) {
+			var batch pgx.Batch
+			batch.Queue("COMMIT")
+			_ = tx.SendBatch(ctx, &batch).Close()
+		},
+		"Conn": func(ctx context.Context, tx pgx.Tx) { _, _ = tx.Conn().Exec(ctx, "COMMIT") },
+		"after a savepoint's rollback": func(ctx context.Context, tx pgx.Tx) {
+			_ = pgx.BeginFunc(ctx, tx, func(nested pgx.Tx) error {
+				_, _ = nested.Exec(ctx, "SET LOCAL work_mem = 1024")
+				return errors.New("roll back")
+			})
+			_, _ = tx.Exec(ctx, "COMMIT")
+		},
+	} {
+		// The second round is a duplicate, whose commit must not happen.
+		for round := range 2 {
+			tx, ctx := f.Hold(claimLast(name))
+			must(t, f.Write(ctx, name))
+			commit(ctx, f.Pgx().Tx(ctx))
+			if err := tx.Commit(ctx, sqltest.Reply); err == nil || tx.Conflicted(err) != (round == 1) {
+				t.Errorf("%s: Commit gave %v in round %d", name, err, round)
+			}
+			f.Want(name, idem.StateIndeterminate, 1)
+		}
+	}
+}
+
+func TestConnIsNotUsableWithoutTheClaim(t *testing.T) {
+	f := openPgx(t)
+	tx, ctx := f.Hold(claimLast("key"))
+	rows, err := f.Pgx().DB(ctx).Query(ctx, insertEffect+" RETURNING name", "key")
+	must(t, err)
+	conn := f.Pgx().Tx(ctx).Conn() // The rows keep the store from writing the claim.
+	rows.Close()
+	_, _ = conn.Exec(ctx, "COMMIT")
+	if err := tx.Commit(ctx, sqltest.Reply); !tx.Conflicted(err) {
+		t.Errorf("Commit gave %v; want a conflict, so that a rerun claims first", err)
+	}
+	f.Want("key", idem.StateAbsent, 0)
+}
+
+func TestDuplicateThatClaimsLastDoesNotWaitForRows(t *testing.T) {
+	f := openPgx(t)
+	const lockRow = "UPDATE accounts SET balance = 1 WHERE id = 1"
+	_, holding := f.Hold(claimLast("key"))
+	must(t, f.Exec(holding, lockRow))
+
+	tx, ctx := f.Hold(claimLast("key"))
+	ctx, cancel := context.WithTimeout(ctx, sqltest.Patience)
+	defer cancel()
+	if err := f.Exec(ctx, lockRow); err == nil || ctx.Err() != nil || !tx.Conflicted(err) {
+		t.Errorf("the duplicate's statement gave %v", err)
+	}
+	f.WantEnded(ctx, tx, "key")
+}
+
+func TestAgeOfAKeyIsJudgedWithTheLastInsert(t *testing.T) {
+	f := openPgx(t)
+	for _, discard := range []bool{false, true} {
+		claim := claimLast("key")
+		claim.NotAfter = time.Now().Add(20 * time.Millisecond)
+		tx, ctx := f.Hold(claim)
+		must(t, errors.Join(f.Write(ctx, "key"), f.Exec(ctx, "SELECT pg_sleep(0.03)")))
+		if err := tx.Commit(ctx, idem.Commit{Reply: []byte("reply"), Discard: discard}); !tx.Conflicted(err) {
+			t.Errorf("Commit gave %v", err)
+		}
+		f.Want("key", idem.StateAbsent, 0)
+	}
+}
+
+// A demoted primary refuses the handler's write, and only a rerun that claims first makes the store reconnect.
+func TestReadOnlyServerMakesTheCallClaimFirst(t *testing.T) {
+	f := openPgx(t)
+	f.Admin("DO 'BEGIN EXECUTE format(''ALTER DATABASE %I SET default_transaction_read_only = on'', current_database()); END'")
+	f.Pgx().Pool().Reset()
+	tx, ctx := f.Hold(claimLast("key"))
+	if err := f.Write(ctx, "key"); err == nil || !tx.Conflicted(err) {
+		t.Errorf("the write gave %v", err)
+	}
+}
+
+// Another attempt gets in between the rollback of a failure and its insert. The trigger stands for that attempt.
+func TestFirstRecordedAnswerWinsOverAFailure(t *testing.T) {
+	for _, kind := range []sqltest.Kind{sqltest.PGX, sqltest.Postgres} {
+		f := kind.Open(t, sqltest.Options{})
+		f.Admin(`CREATE FUNCTION slip_in() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+				INSERT INTO idem_records SELECT 7, now(), NULL, NULL, NEW.call_key, NEW.scope, NEW.service, NEW.method, NEW.fingerprint, 'won';
+				RETURN NEW;
+			END $$;
+			CREATE TRIGGER slip_in BEFORE INSERT ON idem_records FOR EACH ROW WHEN (NEW.reply = 'failure') EXECUTE FUNCTION slip_in()`)
+		tx, ctx := f.Hold(sqltest.Claim("key"))
+		must(t, f.Write(ctx, "key"))
+		err := tx.Commit(ctx, idem.Commit{Reply: []byte("failure"), Discard: true})
+		record, _ := f.Get(t.Context(), sqltest.Claim("key").ID)
+		if !tx.Conflicted(err) || string(record.Reply) != "won" {
+			t.Errorf("%s: Commit gave %v, and the reply is %q", kind.Name, err, record.Reply)
+		}
+		f.Want("key", idem.StateAnswered, 0)
+	}
+}
