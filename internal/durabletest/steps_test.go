@@ -349,7 +349,7 @@ func TestStepWhoseCommitReplyIsLostIsNotRepeated(t *testing.T) {
 		p := start(f, longLease, func(ctx context.Context, _ string) (string, error) {
 			return durable.Tx(ctx, "reserve", func(ctx context.Context) (string, error) {
 				if tries++; tries == 1 {
-					f.sql.Proxy.LoseReply("commit")
+					f.sql.LoseCommitReply()
 				}
 				return fmt.Sprint("try ", tries), f.write(ctx, "reserved")
 			})

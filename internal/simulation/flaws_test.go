@@ -19,6 +19,7 @@ type flaw struct {
 
 	resolvesIf        func(observation) bool // of a call that has just ended
 	recordsEveryError bool
+	ignoresLostKey    bool
 }
 
 // A layer is what a flawed store is built on: the store behind its faults, and without them.
@@ -33,6 +34,8 @@ func TestTheCheckerCatchesFlaws(t *testing.T) {
 		flaw          flaw
 	}{
 		{"the key is committed apart from the effect", "P1", flaw{store: func(l layer) idem.TxStore { return twoCommits{l} }}},
+		{"a last claim commits though its key is taken", "P1", flaw{ignoresLostKey: true}},
+		{"a late failure is given though its key is taken", "P2", flaw{ignoresLostKey: true}},
 		{"no token check", "P3", flaw{store: func(l layer) idem.TxStore { return anyToken{l} }}},
 		{"failures are not recorded", "P2", flaw{store: func(l layer) idem.TxStore { return forgetsFailures{l} }}},
 		{"Resolve only looks", "P3", flaw{transport: resolveOnlyLooks}},

@@ -90,6 +90,7 @@ func mustOccur() []string {
 		"tx: call unknown, invalid", "lease: call failed, invalid", "tx: corrected call succeeded, no code", "tx: corrected call unknown, key_reused",
 		"tx: resolved call succeeded, no code", "tx: resolved call failed, declined", "tx: resolved call failed, aborted",
 		"tx: resolved call unknown, no code", "lease: resolved call succeeded, no code", "lease: resolved call failed, aborted",
+		"last claim loses its key", "failure loses its key", "crash between rollback and failure",
 		"unstarted claim becomes running", "unstarted claim becomes answered",
 		"lease: two runs had their effect", "lease: call unknown, declined", "lease: call unknown, indeterminate", "lease: resolve unknown, indeterminate",
 	}

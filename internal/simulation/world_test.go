@@ -27,6 +27,7 @@ var (
 	policy = retry.Policy{Attempts: 3, AttemptTimeout: 2 * time.Second, MaxBackoff: 2 * time.Second, Deadline: 8 * time.Second}
 
 	txMode      = idem.Dedupe{Mode: idem.ModeTx, TTL: ttl, HandlerTimeout: handlerTimeout}
+	lastMode    = idem.Dedupe{Mode: idem.ModeTx, TTL: ttl, HandlerTimeout: handlerTimeout, ClaimLast: true}
 	leaseMode   = idem.Dedupe{Mode: idem.ModeLease, TTL: ttl, HandlerTimeout: handlerTimeout, Lease: lease}
 	noRerunMode = idem.Dedupe{Mode: idem.ModeLease, TTL: ttl, HandlerTimeout: handlerTimeout, Lease: lease, NoRerun: true}
 )
@@ -61,7 +62,7 @@ type tally map[string]int
 func newWorld(seed uint64, flaw flaw) (*world, error) {
 	w := &world{seed: seed, flaw: flaw, met: tally{}}
 	dice := w.dice("world", time.Now())
-	dedupe := pick(dice, txMode, txMode, leaseMode, leaseMode, noRerunMode)
+	dedupe := pick(dice, txMode, txMode, lastMode, leaseMode, leaseMode, noRerunMode)
 	w.history.dedupe = dedupe
 	unrecorded := idem.DeclareType[invalid]("invalid", 422)
 	if !flaw.recordsEveryError {
@@ -87,7 +88,7 @@ func newWorld(seed uint64, flaw flaw) (*world, error) {
 		return time.Now().Add(time.Duration(w.storeClock.Load()))
 	}))
 
-	var store idem.TxStore = remoteStore{w.store}
+	var store idem.TxStore = remoteStore{lateClaims{w.store}}
 	if flaw.store != nil {
 		store = flaw.store(layer{store, w.store})
 	}

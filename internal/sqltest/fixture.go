@@ -2,7 +2,9 @@ package sqltest
 
 import (
 	"context"
+	"crypto/sha256"
 	"database/sql"
+	"encoding/hex"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -62,10 +64,27 @@ func Conform(t *testing.T, kind Kind) {
 			},
 		}
 		if f.Proxy != nil {
-			fixture.LoseCommitReply = func() { f.Proxy.LoseReply("commit") }
+			fixture.LoseCommitReply = f.LoseCommitReply
 		}
 		return fixture
 	}})
+}
+
+// LoseCommitReply cuts the connection of the next COMMIT when the server replies. The test fails if there is none.
+func (f *Fixture) LoseCommitReply() {
+	commit := "commit"
+	if f.PGX { // In a batch, pgx sends only the name under which it has prepared the statement.
+		digest := sha256.Sum256([]byte("COMMIT"))
+		commit = hex.EncodeToString(digest[:24])
+	}
+	lost := f.Proxy.LoseReply(commit)
+	f.T.Cleanup(func() {
+		select {
+		case <-lost:
+		default:
+			f.T.Error("no reply to a commit was lost")
+		}
+	})
 }
 
 // SQL returns the store as a sqlstore.

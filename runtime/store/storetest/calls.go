@@ -148,7 +148,7 @@ func holderFailsUnderWaitingDuplicates(e *env) {
 		holder := e.hold(key, setup{after: failWith(errInjected)})
 		wait := spawn(e, 8, func(int) result { return holder.retry(key) })
 		time.Sleep(30 * time.Millisecond) // if they are late, less is tested, but nothing fails
-		e.wantError(holder.finish(), idem.Unknown, idem.ErrInternal)
+		e.wantFailedRun(holder.finish())
 		e.wantOneRun(wait())
 		e.wantOneEffectOfTwoRuns(key)
 	}
@@ -225,7 +225,7 @@ func handlerIgnoresItsTimeout(e *env) {
 	receive(e, "the handler's context to end", stuck.handlerCtx.Done())
 	healthy := e.serve(setup{})
 	second := e.wantFresh(healthy.retry(key))
-	e.wantError(stuck.finish(), idem.Unknown, idem.ErrInternal)
+	e.wantFailedRun(stuck.finish())
 	healthy.wantAnswered(key, second)
 	e.wantOneEffectOfTwoRuns(key)
 }

@@ -226,6 +226,15 @@ func (e *env) wantError(got result, outcome idem.Outcome, want ...error) {
 	e.Fatalf("got %s; want the outcome %s with one of %q", got, outcome, want)
 }
 
+// wantFailedRun is for a run that fails while another attempt may succeed. If the
+// claim comes last, its caller may be given that attempt's answer.
+func (e *env) wantFailedRun(got result) {
+	e.Helper()
+	if !e.claimLast || !got.replayed {
+		e.wantError(got, idem.Unknown, idem.ErrInternal)
+	}
+}
+
 // wantRecorded checks that a retry, Lookup and Resolve all give a final error.
 func (s *service) wantRecorded(key string, outcome idem.Outcome, want error) {
 	s.env.Helper()
