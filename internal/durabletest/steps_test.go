@@ -346,18 +346,20 @@ func TestStepThatCommitsByItselfIsNotRunAgain(t *testing.T) {
 func TestStepWhoseCommitReplyIsLostIsNotRepeated(t *testing.T) {
 	onKinds(t, sqltest.Servers(), func(t *testing.T, f *fixture) {
 		tries := 0
-		p := start(f, longLease, func(ctx context.Context, _ string) (string, error) {
+		p := start(f, longLease, func(ctx context.Context, effect string) (string, error) {
 			return durable.Tx(ctx, "reserve", func(ctx context.Context) (string, error) {
-				if tries++; tries == 1 {
+				err := f.write(ctx, effect)
+				if tries++; tries == 2 {
 					f.sql.LoseCommitReply()
 				}
-				return fmt.Sprint("try ", tries), f.write(ctx, "reserved")
+				return fmt.Sprint("try ", tries), err
 			})
 		})
-		p.leaveUnfinished("key", "")
+		must(t, errorOf(p.call("healthy", "other"))) // Otherwise what is lost may be the reply to preparing the commit.
+		p.leaveUnfinished("key", "reserved")
 		f.lapse()
 		f.wantRuns(p.worker, 1)
-		p.wantAnswer("key", fmt.Sprint("try ", tries))
+		p.wantAnswer("key", "try 2")
 		f.wantEffects(1, "reserved")
 	})
 }
