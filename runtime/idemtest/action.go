@@ -12,12 +12,8 @@ import (
 // It runs do and returns its error. Under Check it also fails in turn without running do, and
 // after running it, as if the reply were lost. ctx is the handler's, and name is for messages.
 func Action(ctx context.Context, name string, do func() error) error {
-	return act(ctx, fmt.Sprintf("the action %q", name), do)
-}
-
-func act(ctx context.Context, subject string, do func() error) error {
 	if through := probe.Of(ctx); through != nil {
-		return through(subject, do)
+		return through(fmt.Sprintf("the action %q", name), do)
 	}
 	return do()
 }
@@ -34,20 +30,20 @@ func RoundTripper(next http.RoundTripper) http.RoundTripper {
 type actionTripper struct{ next http.RoundTripper }
 
 func (a actionTripper) RoundTrip(request *http.Request) (*http.Response, error) {
-	var response *http.Response
+	through := probe.Of(request.Context())
+	if through == nil {
+		return a.next.RoundTrip(request)
+	}
 	sent := false
-	err := act(request.Context(), fmt.Sprintf("the request %s %q", request.Method, request.URL.Path), func() (err error) {
+	send := func() (*http.Response, error) {
 		sent = true
-		response, err = a.next.RoundTrip(request)
-		return err
-	})
-	switch {
-	case err == nil:
-		return response, nil
-	case response != nil:
-		_, _ = readAndClose(response.Body) // Reading to the end lets the server finish its effect.
-	case !sent && request.Body != nil:
+		return a.next.RoundTrip(request)
+	}
+	// Reading a reply to its end lets the server finish its effect.
+	lose := func(response *http.Response) { _, _ = readAndClose(response.Body) }
+	response, err := probe.Get(through, fmt.Sprintf("the request %s %q", request.Method, request.URL.Path), send, lose)
+	if !sent && request.Body != nil {
 		_ = request.Body.Close() // A RoundTripper must, even when it fails.
 	}
-	return nil, err
+	return response, err
 }

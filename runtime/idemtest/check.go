@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/idemgen/idemgen/runtime/durable"
@@ -56,7 +57,7 @@ type Case struct {
 // SQL store's DB(ctx), a request through [RoundTripper], and whatever is wrapped in
 // [Action]. It can't stop a handler anywhere else, as at a statement on a pool. Nor does it
 // know of an effect that the case does not count, or of a path that the call does not take.
-// When it passes, it logs the actions that it saw.
+// When it passes, it logs the actions that it made fail.
 //
 // It also names a field of the request or the result that does not arrive as it
 // was sent, and one that the handler changes in its arguments.
@@ -67,7 +68,7 @@ func Check(tb testing.TB, c Case) {
 		tb.Fatalf("idemtest: %v", err)
 		return
 	}
-	tb.Logf("idemtest: %d failure points passed. %s", len(series.keys), describeActions(series.healthy.moments))
+	tb.Logf("idemtest: %d failure points passed. %s", series.reached, describeActions(series.failedActions))
 }
 
 // A series is all the trials of one case.
@@ -75,6 +76,10 @@ type series struct {
 	Case
 	keys    map[string]bool // It has the key of each trial so far.
 	healthy *healthyCall    // It is nil until the trial without faults has ended.
+
+	// A call need not repeat all that the healthy one did, so these have only what was really reached.
+	reached       int
+	failedActions []string
 }
 
 // A healthyCall is what a call does without faults.
@@ -96,13 +101,24 @@ func (s *series) run(ctx context.Context) error {
 
 func (s *series) try(ctx context.Context, points []failurePoint) error {
 	for _, point := range points {
-		err := newTrial(s, point).run(ctx)
+		t := newTrial(s, point)
+		err := t.run(ctx)
 		if _, ok := errors.AsType[*valueError](err); ok {
 			return err
 		}
 		if err != nil {
 			return fmt.Errorf("when %s: %w", point.when, err)
 		}
+		if !t.store.timeline.missedTarget() {
+			s.noteReached(point)
+		}
 	}
 	return nil
+}
+
+func (s *series) noteReached(point failurePoint) {
+	s.reached++
+	if point.isAtAction() && !slices.Contains(s.failedActions, point.target.moment().subject) {
+		s.failedActions = append(s.failedActions, point.target.moment().subject)
+	}
 }

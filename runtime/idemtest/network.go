@@ -1,8 +1,12 @@
 // Package idemtest tests services under the faults that idemgen exists for.
 //
-// [Check] drives one call through each point at which it can fail, and finds a
-// handler whose effect escapes deduplication. A [Network] drops, duplicates,
-// delays and reorders requests from a seed, in process or over HTTP.
+// [Check] makes one call fail at one point after another, and finds a handler whose
+// effect escapes deduplication. A [Network] drops, duplicates, delays and reorders
+// requests from a seed, in process or over HTTP.
+//
+// For unit tests, [RunHandler] makes the context that steps and step keys need,
+// [Drain] empties an outbox without sleeping, and [Failed], [Unknown] and [CallKey]
+// let a mock answer as a generated client does.
 package idemtest
 
 import (

@@ -19,6 +19,10 @@ type failurePoint struct {
 // isHealthy reports whether the server sees nothing go wrong.
 func (p failurePoint) isHealthy() bool { return p.fault == noFault && p.target == nil && !p.resolved }
 
+func (p failurePoint) isAtAction() bool {
+	return p.target != nil && (p.target.moment().kind == action || p.target.moment().kind == actionInTx)
+}
+
 // fixedPoints apply to every call. The first must be the one that frees a handler which
 // waits for its own transaction. The second shows what the call does without faults.
 var fixedPoints = []failurePoint{
@@ -103,17 +107,11 @@ func pointsAround(moments []moment) (points []failurePoint) {
 	return points
 }
 
-// describeActions says what Check saw of the handler itself, so that a reader can tell what it did not.
-func describeActions(moments []moment) string {
-	const sight = "Check sees only statements on a SQL store's DB(ctx), and what goes through idemtest.RoundTripper or idemtest.Action."
-	var list strings.Builder
-	for _, m := range moments {
-		if m.isAction() && m.repeat == 0 {
-			list.WriteString("\n\t" + m.subject)
-		}
+// describeActions says what Check has failed in the handler itself, so that a reader can tell what it has not.
+func describeActions(failed []string) string {
+	const sight = "In a handler, Check sees only statements on a SQL store's DB(ctx), and what goes through idemtest.RoundTripper or idemtest.Action."
+	if len(failed) == 0 {
+		return sight + " It saw none of those, so nothing that the handler does itself was made to fail."
 	}
-	if list.Len() == 0 {
-		return sight + " The handler had none of those, so nothing that it does itself was made to fail."
-	}
-	return sight + " It made these fail:" + list.String()
+	return sight + " It made these fail:\n\t" + strings.Join(failed, "\n\t")
 }

@@ -24,8 +24,6 @@ const (
 	actionInTx                     // It does so inside a transaction.
 )
 
-func (m moment) isAction() bool { return m.kind == action || m.kind == actionInTx }
-
 // A blow is what happens at a moment.
 type blow int
 
@@ -45,11 +43,12 @@ type target struct {
 	blow     blow
 }
 
+func (t *target) moment() moment { return t.healthy[t.position] }
+
 // matches goes by name, since concurrent steps come in any order. If a name differs
 // from one call to the next, as when it holds an order's ID, it goes by position.
 func (t *target) matches(m moment, position int) bool {
-	wanted := t.healthy[t.position]
-	return m == wanted || m.kind == wanted.kind && position >= t.position && !slices.Contains(t.healthy, m)
+	return m == t.moment() || m.kind == t.moment().kind && position >= t.position && !slices.Contains(t.healthy, m)
 }
 
 // A timeline notes the moments of one trial, and deals the blow at its target. A server
@@ -120,6 +119,12 @@ func (l *timeline) isDead() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.dead
+}
+
+func (l *timeline) missedTarget() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.target != nil
 }
 
 func (l *timeline) passed() []moment {

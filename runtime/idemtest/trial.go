@@ -77,7 +77,7 @@ func (t *trial) run(ctx context.Context) (err error) {
 	case err != nil && answer.Problem == nil:
 		return fmt.Errorf("the server answered with success, but Call failed: %w", err)
 	case t.isHealthy() && !errors.Is(err, t.WantErr):
-		return fmt.Errorf("the case wants the error %q, but Call failed with another: %w", t.WantErr, err)
+		return fmt.Errorf("the case wants the error %q, but Call failed with another: %w", t.WantErr.Error(), err)
 	}
 	return nil
 }
@@ -254,14 +254,14 @@ func (t *trial) checkAnswer(answer idem.Response) error {
 		return nil
 	case final && problem.Is(idem.ErrIndeterminate) && t.store.lapsed.Load():
 		return nil // The method has rerun=false.
-	case final && t.target != nil && t.target.healthy[t.target.position].isAction():
+	case final && t.isAtAction():
 		return nil // A handler may give up when its action fails, as long as the answer is true.
 	case strings.Contains(log, lockedText):
 		return fmt.Errorf("the database was locked: %s. The server logged:\n%s", adviceLocked, log)
 	case t.recovered && t.healthy != nil:
 		return fmt.Errorf("a worker finished the call with %s, unlike a call without faults. %s", describe(answer), adviceBare)
 	case t.WantErr != nil:
-		return fmt.Errorf("sent again without faults, the call got %s, and the case wants the final error %q", describe(answer), t.WantErr)
+		return fmt.Errorf("sent again without faults, the call got %s, and the case wants the final error %q", describe(answer), t.WantErr.Error())
 	case log != "":
 		return fmt.Errorf("sent again without faults, the call got %s. The server logged:\n%s", describe(answer), log)
 	}

@@ -4,6 +4,8 @@ package probe
 
 import (
 	"context"
+	"fmt"
+	"strings"
 	"sync/atomic"
 )
 
@@ -34,4 +36,27 @@ func Of(ctx context.Context) Func {
 		return source(ctx)
 	}
 	return nil
+}
+
+// Statement names a SQL statement as an action, on one line.
+func Statement(query string) string {
+	return fmt.Sprintf("the statement %.100q", strings.Join(strings.Fields(query), " "))
+}
+
+// Get passes an action that has a result through a probe. If the probe fails an
+// action that has succeeded, discard, which may be nil, is given the result to clean up.
+func Get[T any](through Func, action string, do func() (T, error), discard func(T)) (result T, _ error) {
+	succeeded := false
+	err := through(action, func() (err error) {
+		result, err = do()
+		succeeded = err == nil
+		return err
+	})
+	if err == nil {
+		return result, nil
+	}
+	if succeeded && discard != nil {
+		discard(result)
+	}
+	return *new(T), err
 }

@@ -32,9 +32,9 @@ type contextKey struct{ pool *pgxpool.Pool }
 // Once that transaction has ended, for whatever reason, every statement fails.
 func (s *Store) DB(ctx context.Context) DB {
 	if tx := s.Tx(ctx); tx != nil {
-		return tx
+		return probed(ctx, tx)
 	}
-	return s.pool
+	return probed(ctx, s.pool)
 }
 
 // Tx returns the call's transaction, or nil outside a tx method. It is for

@@ -21,9 +21,9 @@ type contextKey struct{ db *sql.DB }
 // Once that transaction has ended, for whatever reason, every statement fails.
 func (s *Store) DB(ctx context.Context) DB {
 	if t, ok := ctx.Value(contextKey{s.pool.db}).(*transaction); ok {
-		return t.guard.DB()
+		return probed(ctx, t.guard.DB())
 	}
-	return s.pool.db
+	return probed(ctx, s.pool.db)
 }
 
 // Tx returns the call's raw transaction, or nil outside a tx method. It is for
