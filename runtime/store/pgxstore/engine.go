@@ -38,7 +38,7 @@ func (e *engine) Held(ctx context.Context, id idem.RecordID) (bool, error) {
 }
 
 func (e *engine) Query(ctx context.Context, each func(records.Row) error, query string, args ...any) error {
-	return querier{e.pool}.Query(ctx, each, query, args...)
+	return querier{e.pool}.Query(pastGuard(ctx), each, query, args...)
 }
 
 func (e *engine) Exec(ctx context.Context, query string, args ...any) (int64, error) {
@@ -76,7 +76,7 @@ func (e *engine) acquireToWrite(ctx context.Context) (*pgxpool.Conn, error) {
 	if err := e.gate.MayWrite(); err != nil {
 		return nil, err
 	}
-	return e.pool.Acquire(ctx)
+	return e.pool.Acquire(pastGuard(ctx))
 }
 
 // setAside returns what [admission.Gate.Await] needs. After it has run, releasing conn does nothing.
