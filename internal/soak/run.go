@@ -234,8 +234,8 @@ func (r *run) settleAndAudit(ctx context.Context) (result, error) {
 	// The workers must finish the orders before anyone asks about them. An order that was
 	// on its way may start even after that, until its key has been resolved.
 	unfinished, err := r.awaitWorkers(ctx)
+	r.resolveUnknown(ctx, calls)
 	if err == nil && unfinished == 0 {
-		r.resolveUnknown(ctx, calls)
 		unfinished, err = r.awaitWorkers(ctx)
 	}
 	if err != nil {
