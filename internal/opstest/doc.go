@@ -1,2 +1,2 @@
-// Package opstest tests what operators use on every store, and their page in a browser.
+// Package opstest tests what operators use on every store.
 package opstest

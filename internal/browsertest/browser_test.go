@@ -1,0 +1,116 @@
+package browsertest
+
+import (
+	"context"
+	"flag"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/network"
+	"github.com/chromedp/chromedp"
+)
+
+var screenshots = flag.String("screenshots", "", "a `folder` for a picture of each page, at a laptop's width and a phone's")
+
+// A browser is one tab, which acts as a person does: by clicking and typing.
+type browser struct {
+	t   *testing.T
+	ctx context.Context
+}
+
+// openBrowser fails the test if a page asks for anything but a page of the given site.
+func openBrowser(t *testing.T, site *url.URL) browser {
+	program, err := exec.LookPath("chromium")
+	if err != nil && os.Getenv("IDEMGEN_REQUIRE_SERVERS") != "1" {
+		t.Skip(err)
+	} else if err != nil {
+		t.Fatal(err)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
+	t.Cleanup(cancel)
+	// The sandbox does not start as root, which is common in CI. No name resolves, so Chromium can reach only the test's own server.
+	ctx, cancel = chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program), chromedp.NoSandbox,
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-proxy-server", true),
+		chromedp.WSURLReadTimeout(2*time.Minute))...)
+	t.Cleanup(cancel)
+	ctx, cancel = chromedp.NewContext(ctx, chromedp.WithErrorf(func(string, ...any) {})) // It would log each event that is newer than itself.
+	t.Cleanup(cancel)
+	chromedp.ListenTarget(ctx, func(event any) {
+		if sent, ok := event.(*network.EventRequestWillBeSent); ok {
+			if to, err := url.Parse(sent.Request.URL); err != nil || to.Scheme != "data" && (to.Host != site.Host || to.Path != site.Path) {
+				t.Errorf("a page asked for %s", sent.Request.URL)
+			}
+		}
+	})
+	b := browser{t, ctx}
+	b.run(chromedp.EmulateViewport(laptopWidth, 720))
+	return b
+}
+
+const laptopWidth, phoneWidth = 1200, 375
+
+func (b browser) run(actions ...chromedp.Action) {
+	b.t.Helper()
+	if err := chromedp.Run(b.ctx, actions...); err != nil {
+		b.t.Fatal(err)
+	}
+}
+
+func (b browser) click(selector string) {
+	b.t.Helper()
+	b.run(chromedp.Click(selector, chromedp.ByQuery))
+}
+
+// follow clicks on something that loads a page, and waits for that.
+func (b browser) follow(selector string) {
+	b.t.Helper()
+	if _, err := chromedp.RunResponse(b.ctx, chromedp.Click(selector, chromedp.ByQuery)); err != nil {
+		b.t.Fatal(err)
+	}
+}
+
+func (b browser) typeInto(selector, text string) {
+	b.t.Helper()
+	b.run(chromedp.Evaluate(`document.querySelector('`+selector+`').select()`, nil), chromedp.SendKeys(selector, text, chromedp.ByQuery))
+}
+
+func evaluate[T any](b browser, expression string) (value T) {
+	b.t.Helper()
+	b.run(chromedp.Evaluate(expression, &value))
+	return value
+}
+
+// see checks that the page shows each text, has its style, and fits a laptop and a phone.
+func (b browser) see(name string, texts ...string) {
+	b.t.Helper()
+	shown := evaluate[string](b, `document.body.innerText`)
+	for _, text := range texts {
+		if !strings.Contains(shown, text) {
+			b.t.Fatalf("the page %q lacks %q:\n%s", name, text, shown)
+		}
+	}
+	if margin := evaluate[string](b, `getComputedStyle(document.body).margin`); margin != "0px" {
+		b.t.Errorf("the page %q has lost its style sheet", name)
+	}
+	for _, screen := range []struct {
+		name  string
+		width int64
+	}{{"phone", phoneWidth}, {"laptop", laptopWidth}} {
+		b.run(chromedp.EmulateViewport(screen.width, 720))
+		if width := evaluate[int64](b, `document.documentElement.scrollWidth`); width > screen.width {
+			b.t.Errorf("the page %q is %d pixels wide on a %s", name, width, screen.name)
+		}
+		if *screenshots != "" {
+			var picture []byte
+			b.run(chromedp.FullScreenshot(&picture, 100))
+			if err := os.WriteFile(filepath.Join(*screenshots, name+"-"+screen.name+".png"), picture, 0o600); err != nil {
+				b.t.Fatal(err)
+			}
+		}
+	}
+}

@@ -1,0 +1,2 @@
+// Package browsertest uses the operator's page in headless Chromium.
+package browsertest
