@@ -42,6 +42,7 @@ var sections = []struct {
 	{"payload", measurePayload},
 	{"snowflake", measureSnowflake},
 	{"growth", measureGrowth},
+	{"operator", measureOperator},
 	{"storage", measureStorage},
 	{"retries", measureRetries},
 	{"key-order", measureKeyOrder},

@@ -60,6 +60,8 @@ func ask[T any](ctx context.Context, c *adminClient, query, form url.Values) (re
 		return reply, json.Unmarshal(reply.raw, &reply.value)
 	case isJSON && json.Unmarshal(reply.raw, &refusal) == nil && refusal.Error != "":
 		return reply, errors.New(refusal.Error)
+	case form.Has("confirm") && status >= http.StatusInternalServerError:
+		return reply, fmt.Errorf("a proxy answered %s; the change may have been made, so look at the call again", response.Status)
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
 		return reply, fmt.Errorf("the service answered %s; set IDEMGEN_OPS_TOKEN to a token that it accepts", response.Status)
 	}

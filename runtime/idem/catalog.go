@@ -17,7 +17,9 @@ func (s *Server) catalog() catalog.Source {
 	source := catalog.Source{Logger: s.logger}
 	for _, handler := range s.handlers {
 		if handler.declared().dedupe.Mode != ModeNone {
-			source.Store, source.Methods = s.store, append(source.Methods, catalogOf(handler))
+			method := catalogOf(handler)
+			method.MaxReplyBytes = s.maxReplyBytes
+			source.Store, source.Methods = s.store, append(source.Methods, method)
 		}
 	}
 	return source

@@ -135,6 +135,13 @@ func prepareAnswer(c call, form url.Values, effect string, record func(context.C
 	if err != nil {
 		return change{}, err
 	}
+	size := len(answer.Result)
+	if failure := answer.Failure; failure != nil {
+		size = len(failure.Code) + len(failure.Detail) + len(failure.Data)
+	}
+	if c.method != nil && c.method.MaxReplyBytes > 0 && size > c.method.MaxReplyBytes {
+		return change{}, fmt.Errorf("the answer has %d bytes, and the server's limit is %d", size, c.method.MaxReplyBytes)
+	}
 	return change{
 		effect: effect, answers: []givenView{{Answer: formatAnswer(c.method, &answer)}}, audit: []any{"answer", forLog(answer)},
 		apply: func(ctx context.Context) error { return record(ctx, answer) },

@@ -31,6 +31,7 @@ func TestSettleRefusesWhatACallerWouldMisread(t *testing.T) {
 		{"not UTF-8", "result", "{\"charge\":\"caf\xe9\"}"},
 		{`the form is {"id":0}`, "result", `null`},
 		{`the form is {"id":0}`, "result", `{ }`},
+		{"limit is 4194304", "result", `{"charge":"` + strings.Repeat("x", 4<<20) + `"}`},
 		{"no answer", "result", " "},
 		{"more than one way", "result", `{"id":4}`, "error", "declined"},
 		{"it has declined, shortage", "error", "declinde"},

@@ -23,6 +23,9 @@ type Method struct {
 	MayRerun bool // A retry runs the handler again after a lease has lapsed.
 	Errors   []Error
 	Results
+
+	// MaxReplyBytes is the size of the largest answer that callers can be sent. It is 0 for an outbox, which sends none.
+	MaxReplyBytes int
 }
 
 // Results says how a method's results are encoded.

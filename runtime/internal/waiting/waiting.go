@@ -4,9 +4,10 @@ package waiting
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/idem"
@@ -39,8 +40,12 @@ type Call struct {
 
 // Ref returns a short name that tells the call from the others in its store.
 func (c Call) Ref() string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q", c.ID, c.EntryID))
-	return fmt.Sprintf("%x", sum[:8])
+	form := make([]byte, 0, 256)
+	for _, part := range [...]string{c.ID.Key, c.ID.Scope, c.ID.Service, c.ID.Method, c.EntryID} {
+		form = append(binary.AppendUvarint(form, uint64(len(part))), part...)
+	}
+	sum := sha256.Sum256(form)
+	return hex.EncodeToString(sum[:8])
 }
 
 // Position returns a text that sorts calls by age, the oldest first.
@@ -73,7 +78,7 @@ func (p *Page) add(call Call) {
 		return
 	}
 	if position := call.Position(); position > p.query.After {
-		at, _ := slices.BinarySearchFunc(p.positions, position, strings.Compare)
+		at, _ := slices.BinarySearch(p.positions, position)
 		kept := min(len(p.Calls)+1, limit)
 		p.Calls, p.positions = slices.Insert(p.Calls, at, call)[:kept], slices.Insert(p.positions, at, position)[:kept]
 	}
