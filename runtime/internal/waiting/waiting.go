@@ -78,7 +78,10 @@ func (p *Page) add(call Call) {
 		return
 	}
 	if position := call.Position(); position > p.query.After {
-		at, _ := slices.BinarySearch(p.positions, position)
+		at, repeated := slices.BinarySearch(p.positions, position)
+		if repeated { // A scan of Redis may yield a record twice.
+			return
+		}
 		kept := min(len(p.Calls)+1, limit)
 		p.Calls, p.positions = slices.Insert(p.Calls, at, call)[:kept], slices.Insert(p.positions, at, position)[:kept]
 	}
