@@ -56,7 +56,7 @@ func readAll(body io.Reader, length int64) ([]byte, error) {
 	for {
 		n, err := body.Read(data[len(data):cap(data)])
 		switch data = data[:len(data)+n]; {
-		case err == io.EOF: //nolint:errorlint // A reader returns it unwrapped at a proper end.
+		case err == io.EOF:
 			return data, nil
 		case err != nil:
 			return nil, err

@@ -36,7 +36,8 @@ func ExampleNewMiddleware() {
 		orders++
 		_, _ = fmt.Fprint(w, "order ", orders)
 	})
-	protect, err := idemhttp.NewMiddleware(memstore.New(), idem.Unscoped, idem.Dedupe{Mode: idem.ModeLease})
+	store := memstore.New()
+	protect, err := idemhttp.NewMiddleware(store, idem.Unscoped, idem.Dedupe{Mode: idem.ModeLease})
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -117,7 +117,11 @@ var errRouterAnswers = errors.New("its router answers outside the middleware; fo
 // recorded as an empty success. One lets gin write to its own writer. The other,
 // echo.WrapMiddleware, renders a handler's error only after the middleware has returned.
 func checkRouter(w http.ResponseWriter) error {
-	if gin, ok := w.(interface{ Written() bool }); ok && gin.Written() || fmt.Sprintf("%T", w) == "*echo.Response" {
+	gin, ok := w.(interface {
+		Written() bool
+		Status() int
+	})
+	if ok && (gin.Written() || gin.Status() > http.StatusOK) || fmt.Sprintf("%T", w) == "*echo.Response" {
 		return errRouterAnswers
 	}
 	if wrapper, ok := w.(interface{ Unwrap() http.ResponseWriter }); ok {

@@ -63,4 +63,8 @@ var ErrUnrecordable = errors.New("the answer can't be recorded")
 type Codec interface{ Name() string }
 
 // Package idem sets these to functions, and package adapter gives them their types.
-var Declare, Serve, Redirect any
+var (
+	Declare  any
+	Serve    any
+	Redirect any
+)
