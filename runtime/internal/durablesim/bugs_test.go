@@ -1,0 +1,133 @@
+package durablesim
+
+// This file lists the planted bugs. Each drops one rule that a promise rests on.
+
+// A bug is some edits to the runtime, with the promise that the simulation must find broken. Its name is unique.
+type bug struct {
+	name, promise string
+	edits         []edit
+}
+
+func plant(name, promise string, edits ...edit) bug { return bug{name, promise, edits} }
+
+const (
+	laneFile    = "durable/lane.go"
+	methodFile  = "durable/method.go"
+	outboxFile  = "durable/outbox.go"
+	runFile     = "durable/run.go"
+	sendFile    = "durable/send.go"
+	stepFile    = "durable/step.go"
+	callFile    = "internal/journal/call.go"
+	memoryFile  = "internal/journal/memory.go"
+	queuesFile  = "internal/journal/memory_queues.go"
+	byPosition  = `name = fmt.Sprint(len(ctx.Value(placeKey{}).(place).run.reached))`
+	forgedFence = `if r := m.rows[run.ID]; r != nil { run.Token = r.fence }`
+)
+
+var stepsBugs = []bug{
+	// Accepting.
+	plant("the claim commits before the request", "P7", before(methodFile, "record, err := m.worker.journal.Accept(",
+		`lone := claim; lone.State, lone.Lease, lone.Keep = idem.StateRunning, idem.Forever, idem.Forever
+		m.worker.journal.Backend().Memory.Insert(ctx, lone)`)),
+	plant("the record's lease ends", "P7", atStart(callFile, "func neverLapsing(",
+		`claim.State, claim.Lease, claim.Keep = idem.StateRunning, 3*time.Second, idem.Forever; return claim`)),
+	plant("the record expires before its answer", "P7", atStart(callFile, "func neverLapsing(",
+		`claim.State, claim.Lease = idem.StateRunning, idem.Forever; return claim`)),
+	plant("the ttl counts from the request", "P7", atStart(memoryFile, "func (m *memory) answer(", `r.Keep -= m.store.Now().Sub(r.Created)`)),
+	plant("a dated key is kept only for the ttl", "P7", atStart(memoryFile, "func (m *memory) answer(", `r.Keep = min(r.Keep, time.Hour)`)),
+	plant("a lapsed lease becomes a steps call", "P3", before(memoryFile, "if err == nil && record.Token == claim.Token",
+		`m.store.Update(ctx, idem.Update{Write: neverLapsing(claim).Write, IfToken: record.Token, IfState: idem.StateLapsed})
+		record, err = m.store.Get(ctx, claim.ID)`)),
+
+	// Steps.
+	plant("steps are matched by position", "P7", atStart(stepFile, "func Tx[", byPosition), atStart(stepFile, "func Call[", byPosition)),
+	plant("a name may be used twice", "P7", never(runFile, "r.reached[name]:\n\t\tmisuse")),
+	plant("a step may be inside a step", "P3", never(runFile, `inside != ""`)),
+	plant("a step may start after the handler has returned", "P7", never(runFile, "r.returned:")),
+	plant("a result need not decode whole", "P3", before(stepFile, "if jsonwire.DecodeStrictly(", `return jsonwire.Decode(result.Body, &s.value)`)),
+	plant("the first run gets a result undecoded", "P7", before(stepFile, "return s.decode(s.encoded)", `if !result.Failed() { s.value = value; return nil }`)),
+	plant("a Tx commits before its result", "P7", before(stepFile, "return !failed, tx.CommitStep(", `if !failed {
+		if err := tx.Commit(ctx); err != nil { return false, err }
+		return true, s.worker.journal.Record(ctx, s.call, journal.Step{Name: name, Kind: journal.StepTx, Result: s.encoded}) }`)),
+	plant("a declined Tx keeps its writes", "P3", atStart(memoryFile, "func (t memoryTx) CommitStep(", `discard = false`)),
+	plant("a Call's start is not recorded", "P3", atStart(memoryFile, "func (m *memory) Record(", `if step.Result == nil { return nil }`)),
+	plant("each run has its own step keys", "P7", before(stepFile, "record := journal.Step{", `key += fmt.Sprint(s.call.Token)`)),
+	plant("a Call that has a result runs again", "P7", edit{stepFile, "earlier.Result != nil {", `!(PLANTED && earlier.Kind != journal.StepTx) && `, false}),
+	plant("a sibling's failure cancels a step", progress, before(stepFile, "values := context.WithValue(", `
+		trouble = recovered(func() error { return execute(context.WithValue(ctx, placeKey{}, place{s.run, name}), s) })
+		return s.value, errors.Join(trouble, s.failure)`)),
+	plant("any error is a step's result", "P3", before(stepFile, "result, err = s.handler.Failure(err)", `err = idem.Fail("failed", "")`)),
+	plant("a spoiled run starts more steps", "P7", never(runFile, "r.spoiled != nil:")),
+	plant("a spoiled run may answer", "P3", never(runFile, "spoiled != nil {")),
+	plant("a run that was taken over commits a Tx", "P7", atStart(memoryFile, "func (t memoryTx) CommitStep(", `m := t.journal; `+forgedFence)),
+	plant("a run that was taken over starts a Call", "P3", atStart(memoryFile, "func (m *memory) Record(",
+		`if m.rows[run.ID] == nil { return nil }; `+forgedFence)),
+	plant("a run that was taken over answers", "P3", atStart(memoryFile, "func (m *memory) Answer(", forgedFence)),
+	plant("a takeover reads the steps before it moves the fence", "P7",
+		before(methodFile, "steps, err := m.worker.journal.TakeOver(", `steps, _ := m.worker.journal.Steps(ctx, call.ID)
+		if _, err := m.worker.journal.TakeOver(ctx, *call); err != nil { return result{}, err }
+		_, err := newRun(m, *call, handler, steps).toAnswer(ctx)
+		return result{}, err`)),
+
+	// Answering.
+	plant("the answer does not wait for steps", "P7", never(runFile, "busy {")),
+	plant("an answer may skip a started Call", "P7", before(runFile, `return stuckError{fmt.Errorf("the handler answered without`, `if !answer.Failed() { continue }`)),
+	plant("a failure may skip a recorded step", "P3", never(runFile, "answer.Failed():")),
+	plant("a success may skip a recorded failure", "P7", never(runFile, "isFailure(r.earlier[name].Result)")),
+
+	// Recovering.
+	plant("the first run's lease never lapses", progress, atStart(memoryFile, "func (m *memory) Accept(", `hold = Never`)),
+	plant("a worker runs a request that it can't decode whole", "P7", never("idem/steps.go", "!bytes.Equal(call.fingerprint[:], fingerprint)")),
+	plant("Resolve seals a steps call", "P7", before("idem/resolve.go", "return c.replay(ctx, record)\n\tcase ageKnown",
+		`if record.State == StateRunning { record.State = StateIndeterminate }`)),
+	plant("a call is run past its recover-for", "P7", atStart(callFile, "func (c Call) Stuck(", `return c.Due.IsZero()`)),
+	plant("a pause after a claim does not count against the run", "P7", atStart(laneFile, "func (j *job) keepLease(", `held.asked = time.Now()`)),
+	plant("a stuck call is not listed", "P7", edit{queuesFile, "c.ID > filter.AfterID", `!(PLANTED && c.Stuck()) && `, false}),
+	plant("a started Call is resumed without a finding", "P7", never("idemops/resume.go", "step.Result == nil && !found[step.Name]")),
+	plant("resuming does not shut out a live run", "P7", before(queuesFile, "if r.fence = r.Token;", `defer func(old int64) { r.fence = old }(r.fence)`)),
+	plant("settling does not shut out a live run", "P3", atStart(memoryFile, "func (t memoryTx) CommitStep(",
+		`if record, _ := t.journal.store.Get(ctx, run.Record); reply.IsOperatorToken(record.Token) { return t.Tx.Commit(ctx, idem.Commit{Discard: discard}) }`)),
+	plant("an operator acts on a call that has changed", "P3", never("idemops/unfinished.go", "describeUnfinished(stored, steps).Version != c.Version")),
+}
+
+var outboxBugs = []bug{
+	plant("an entry commits on its own", "P8", atStart(queuesFile, "func (m *memory) Enqueue(", `ctx = context.Background()`)),
+	plant("an entry needs no transaction", "P8", never(outboxFile, "!o.worker.journal.InTx(ctx)")),
+	plant("an entry is stored after the commit", "P8", before(outboxFile, "err = o.worker.journal.Enqueue(", `
+		idem.AfterCommit(ctx, func(context.Context) { o.worker.journal.Enqueue(context.Background(), entry, keyLifetime(key, method.Dedupe)) })
+		return key, nil`)),
+	plant("InTx commits in a steps handler", "P8", never("durable/transaction.go", "bridge.MayRunAgain(ctx)")),
+	plant("an outbox's name is ignored", "P8", atStart(callFile, "func QueueOf(", `outbox = ""`)),
+	plant("a worker needs no answer function", "P8", atStart(callFile, "func QueueOf(", `needsAnswerFunction = false`)),
+	plant("a worker takes a request that it can't decode whole", "P8", never(sendFile, "!bytes.Equal(sum[:], entry.Fingerprint)")),
+	plant("an entry loses its scope", "P8", before(outboxFile, "entry := journal.Call{", `scope = ""`)),
+	plant("an entry is removed before it is sent", "P8", before(sendFile, "if r.callee, err = s.send(",
+		`if s.answer == nil { s.worker.journal.Remove(ctx, []journal.Call{*entry}) }`)),
+	plant("a resent entry has a new key", "P8", before(sendFile, "response, err := s.outbox.transport.RoundTrip(", `if entry.Attempts > 1 { id.Key = idem.NewKey() }`)),
+	plant("an entry is sent after the ttl", "P8", atStart(outboxFile, "func keyLifetime(", `return idem.Forever`)),
+	plant("a pause after a claim does not count against the send", "P3", atStart(laneFile, "func (j *job) keepLease(", `held.asked = time.Now()`)),
+	plant("a 401 is no outage", progress, atStart(sendFile, "func isOutage(", `if problem.Status == 401 { return false }`)),
+	plant("no_method is no outage", progress, atStart(sendFile, "func isOutage(", `if problem.Is(idem.ErrNoMethod) { return false }`)),
+	plant("an unknown outcome is given to the answer function", "P8",
+		never(sendFile, "problem.Outcome() != idem.Failed"), never(sendFile, "idem.OutcomeOf(failure) == idem.Unknown")),
+	plant("a failure without an answer function is dropped", "P8", never(sendFile, "s.answer == nil:")),
+	plant("the answer function commits before the removal", "P8", before(sendFile, "return true, tx.CommitRemoval(",
+		`if err := tx.Commit(ctx); err != nil { return false, err }; return true, s.worker.journal.Remove(ctx, []journal.Call{entry})`)),
+	plant("a run that was taken over handles the answer", "P8", atStart(memoryFile, "func (t memoryTx) CommitRemoval(",
+		`t.journal.Remove(ctx, []Call{run}); return t.Commit(ctx)`)),
+	plant("an entry is removed though its answer function fails", "P8", before(sendFile, `return fmt.Errorf("the answer function failed`,
+		`s.worker.journal.Remove(ctx, []journal.Call{entry})`)),
+	plant("settling an entry skips its answer function", "P8", before("idemops/settle.go", "return journal.Change{Answer: encoded",
+		`if c.Outbox != "" { return journal.Change{Remove: true}, nil }`)),
+}
+
+// searchFrom has the first seed that catches each of the best hidden bugs, so that the usual run need not search
+// for it. After a change to the histories the search goes on from there, which takes longer but still works.
+var searchFrom = map[string]uint64{
+	"a run that was taken over starts a Call":               3605,
+	"a run that was taken over answers":                     9744,
+	"a takeover reads the steps before it moves the fence":  1396,
+	"a success may skip a recorded failure":                 17272,
+	"a pause after a claim does not count against the run":  13421,
+	"a pause after a claim does not count against the send": 1903,
+}

@@ -1,0 +1,223 @@
+package durablesim
+
+// This file is the application whose outbox is simulated, in three releases, and the service that it calls.
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/durable"
+	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/retry"
+)
+
+// The last release adds a field to the request.
+type (
+	oldMail struct{ Letter string }
+	mail    struct {
+		Letter string
+		Urgent bool `json:",omitempty"`
+	}
+)
+
+const attemptTimeout = 2 * time.Second
+
+func sendMail[Req any](o *office) *idem.Method[Req, string] {
+	return &idem.Method[Req, string]{
+		Service: "Mailer", Name: "Send", Dedupe: o.calleeDedupe, Retry: retry.Policy{AttemptTimeout: attemptTimeout}, Errors: shopErrors,
+	}
+}
+
+// The handlers that queue mail take the name of an order.
+var (
+	orderInTx    = &idem.Method[string, bool]{Service: "Shop", Name: "OrderInTx", Errors: shopErrors}
+	orderInSteps = &idem.Method[string, bool]{
+		Service: "Shop", Name: "OrderInSteps", Errors: shopErrors,
+		Dedupe: idem.Dedupe{Mode: idem.ModeSteps, Lease: lease, HandlerTimeout: handlerTimeout},
+	}
+)
+
+// A clerk is the application in one process.
+type clerk struct {
+	*process
+	office  *office
+	answers bool // It has an answer function.
+	urgent  bool // It knows the new field.
+	enqueue func(context.Context, mail) (key string, _ error)
+	outages int
+}
+
+func (o *office) plainRelease() release {
+	return release{"the release without an answer function", func(p *process) {
+		equip(&clerk{process: p, office: o}, func(m mail) oldMail { return oldMail{m.Letter} }, nil)
+	}}
+}
+
+func (o *office) answeringRelease() release {
+	return release{"the release with an answer function", func(p *process) {
+		c := &clerk{process: p, office: o, answers: true}
+		equip(c, func(m mail) oldMail { return oldMail{m.Letter} }, func(ctx context.Context, m oldMail, ticket string, err error) error {
+			return c.handleAnswer(ctx, mail{Letter: m.Letter}, ticket, err)
+		})
+	}}
+}
+
+func (o *office) urgentRelease() release {
+	return release{"the release with a new field", func(p *process) {
+		c := &clerk{process: p, office: o, answers: true, urgent: true}
+		equip(c, func(m mail) mail { return m }, c.handleAnswer)
+	}}
+}
+
+func equip[Req any](c *clerk, convert func(mail) Req, answer func(context.Context, Req, string, error) error) {
+	o, method := c.office, sendMail[Req](c.office)
+	c.newWorker()
+	methods := []durable.OutboxMethod{durable.Queued(method, answer)}
+	mails, err := durable.NewOutbox(c.worker, "mails", transportFunc(c.send), methods, durable.WithRecoverFor(o.recoverFor))
+	must(err)
+	c.enqueue = func(ctx context.Context, m mail) (string, error) {
+		return durable.Enqueue(ctx, mails, method, convert(m))
+	}
+
+	if o.hasSecondOutbox {
+		_, err = durable.NewOutbox(c.worker, "other mails", transportFunc(func(context.Context, idem.Request) (idem.Response, error) {
+			o.violate("P8", "a call was sent to another outbox's destination")
+			return idem.Response{}, errFailed
+		}), methods)
+		must(err)
+	}
+	handlers := []idem.Handler{orderInTx.Handler(c.orderInTx)}
+	if o.hasSteps {
+		handlers = append(handlers, orderInSteps.Handler(c.orderInSteps))
+	}
+	c.newServer(func(context.Context) (string, error) { return "a tenant", nil }, handlers...)
+	o.locked(func() { o.clerks[c.process] = c })
+}
+
+func (c *clerk) orderInTx(ctx context.Context, order string) (bool, error) {
+	return true, c.queue(ctx, order, "in a tx handler")
+}
+
+func (c *clerk) orderInSteps(ctx context.Context, order string) (bool, error) {
+	if c.dice("blunder", order).chance(0.3) {
+		err := c.worker.InTx(ctx, func(ctx context.Context) error { return c.queue(ctx, order, "in InTx in a steps handler") })
+		if c.note(event{what: "InTx in a steps handler", detail: verdictOf(err), call: order}); err == nil {
+			return true, nil
+		}
+	}
+	return durable.Tx(ctx, "queue", func(ctx context.Context) (bool, error) { return true, c.queue(ctx, order, "in a Tx step") })
+}
+
+// queue writes an order and queues its letter. It may then fail, which must undo both.
+func (c *clerk) queue(ctx context.Context, order, where string) error {
+	l := c.office.newLetter(c, order, idem.HandlerScope(ctx))
+	if err := c.db.OnCommit(ctx, func() { c.office.commit(l, where) }); err != nil {
+		return err
+	}
+	if err := c.post(ctx, l); err != nil {
+		return err
+	}
+	if err := c.compute(operation{name: "queueing function", call: l.name}); err != nil {
+		return err
+	}
+	if c.dice("roll back", l.name).chance(0.15) {
+		c.note(event{what: "rolls back a call queued", detail: where, call: l.name})
+		return errDeclined
+	}
+	return nil
+}
+
+func (c *clerk) post(ctx context.Context, l *letter) error {
+	if c.office.undatedKeys {
+		ctx = idem.ContextWithKey(ctx, l.name)
+	}
+	key, err := c.enqueue(ctx, l.mail)
+	if err == nil {
+		c.locked(func() { l.key, c.names[key] = key, l.name })
+	}
+	return err
+}
+
+func (c *clerk) handleAnswer(ctx context.Context, m mail, ticket string, failure error) error {
+	l := c.office.letterNamed(m.Letter)
+	if m != l.mail || idem.HandlerScope(ctx) != l.scope {
+		c.violate("P8", "the answer function of %s got %+v in scope %q, and not what was queued", l.name, m, idem.HandlerScope(ctx))
+	}
+	if err := c.db.OnCommit(ctx, func() { c.office.handle(l, ticket, failure) }); err != nil {
+		return err
+	}
+	if err := c.compute(operation{name: "answer function", call: l.name}); err != nil {
+		return err
+	}
+	if c.office.followsUp && !l.isFollowUp() {
+		return c.queue(ctx, followUpOf+l.name, "in an answer function")
+	}
+	return nil
+}
+
+// outagesBeforeRestart keeps the worker's breaker from opening, since no seed could repeat its pauses.
+const outagesBeforeRestart = 7
+
+// send is the outbox's transport.
+func (c *clerk) send(ctx context.Context, req idem.Request) (idem.Response, error) {
+	var m mail
+	must(json.Unmarshal(req.Body, &m))
+	l, scope := c.office.letterNamed(m.Letter), idem.HandlerScope(ctx)
+	response, err := remotely(ctx, c.process, operation{name: "send", call: l.name, outgoing: true}, func() (idem.Response, error) {
+		c.office.checkSend(l, req.Key, scope)
+		return c.office.deliver(l, req)
+	})
+	if err != nil || response.Problem != nil {
+		var outages int
+		c.locked(func() { c.outages++; outages = c.outages })
+		if outages >= outagesBeforeRestart {
+			c.replace(c.dice("restart", c.name).upTo(time.Second))
+		}
+	}
+	return response, err
+}
+
+// deliver is the way from the network to the callee, which forgets each key as early as it may.
+func (o *office) deliver(l *letter, req idem.Request) (idem.Response, error) {
+	if d := o.dice("gateway", l.name); o.stormy() && d.chance(o.faultChance) {
+		problem := pick(d, &idem.Problem{Status: 401}, &idem.Problem{Status: 503}, idem.ProblemOf(idem.ErrNoMethod))
+		o.note(event{who: "gateway", what: "gateway answers", detail: strconv.Itoa(problem.Status), call: l.name})
+		return idem.Response{Problem: problem}, nil
+	}
+	purged, err := o.callee.store.Purge(context.Background())
+	if must(err); purged > 0 {
+		o.note(event{who: "callee", what: "callee forgets a key"})
+	}
+	response, err := o.callee.RoundTrip(context.Background(), req)
+	switch {
+	case errors.Is(err, idem.ErrNotSent):
+		o.note(event{who: "callee", what: "callee is down", call: l.name})
+	case response.Problem != nil:
+		o.note(event{who: "callee", what: "callee answers", detail: response.Problem.Code, call: l.name})
+	case response.Replayed:
+		o.note(event{who: "callee", what: "callee replays", call: l.name})
+	}
+	return response, err
+}
+
+func (o *office) calleeRelease() release {
+	return release{"the callee", func(p *process) {
+		p.newServer(idem.Unscoped, sendMail[mail](o).Handler(func(ctx context.Context, m mail) (string, error) {
+			l := o.letterNamed(m.Letter)
+			if o.dice("decline", l.name).chance(o.declineChance) {
+				o.locked(func() { l.declined = true })
+				return "", errDeclined
+			}
+			if p.hasCrashed() {
+				return "", errCrashed
+			}
+			if err := p.store.OnCommit(ctx, func() { o.takeEffect(l) }); err != nil {
+				return "", err
+			}
+			return l.ticket(), p.compute(operation{name: "callee's handler", call: l.name})
+		}))
+	}}
+}

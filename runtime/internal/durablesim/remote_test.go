@@ -1,0 +1,250 @@
+package durablesim
+
+// This file is the database as a process reaches it, with a chance of a fault around every operation.
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/internal/backend"
+	"github.com/idemgen/idemgen/runtime/internal/journal"
+)
+
+// A remoteStore tells a crashed process that its record is gone, since that would
+// otherwise go on retrying its last write.
+type remoteStore struct{ p *process }
+
+func (s remoteStore) op(name string, id idem.RecordID) operation {
+	return operation{name: name, call: s.p.nameOf(id.Key)}
+}
+
+func (s remoteStore) Insert(ctx context.Context, claim idem.Claim) (idem.Record, error) {
+	op := s.op("insert record", claim.ID)
+	return remotely(ctx, s.p, op, func() (idem.Record, error) {
+		record, err := s.p.store.Insert(ctx, claim)
+		if record.State == idem.StateRunning && record.Expires.IsZero() && s.p.worker == nil {
+			s.p.note(event{what: s.p.release, detail: "finds an unfinished call", call: op.call})
+		}
+		return record, err
+	})
+}
+
+func (s remoteStore) Get(ctx context.Context, id idem.RecordID) (idem.Record, error) {
+	if s.p.hasCrashed() {
+		return idem.Record{}, nil
+	}
+	return remotely(ctx, s.p, s.op("get record", id), func() (idem.Record, error) { return s.p.store.Get(ctx, id) })
+}
+
+func (s remoteStore) Update(ctx context.Context, update idem.Update) (bool, error) {
+	if s.p.hasCrashed() {
+		return false, nil
+	}
+	return remotely(ctx, s.p, s.op("update record", update.ID), func() (bool, error) { return s.p.store.Update(ctx, update) })
+}
+
+func (s remoteStore) Scan(ctx context.Context, filter idem.Filter) iter.Seq2[idem.Record, error] {
+	return s.p.store.Scan(ctx, filter)
+}
+
+func (s remoteStore) Begin(ctx context.Context, claim idem.Claim) (idem.Tx, idem.Record, error) {
+	op := s.op("begin handler", claim.ID)
+	op.punctual = true
+	var tx idem.Tx
+	record, err := remotely(ctx, s.p, op, func() (record idem.Record, err error) {
+		tx, record, err = s.p.store.Begin(ctx, claim)
+		return record, err
+	})
+	if tx == nil {
+		return nil, record, err
+	}
+	if err != nil {
+		return nil, record, errors.Join(err, tx.Rollback(ctx))
+	}
+	return handlerTx{tx, s.p, op.call}, record, nil
+}
+
+// A handlerTx is the transaction of a tx method.
+type handlerTx struct {
+	idem.Tx
+	p    *process
+	call string
+}
+
+func (t handlerTx) Commit(ctx context.Context, commit idem.Commit) error {
+	err := remotelyDo(ctx, t.p, operation{name: "commit handler", call: t.call}, func() error { return t.Tx.Commit(ctx, commit) })
+	if !errors.Is(err, errLate) {
+		must(t.Rollback(ctx)) // It does nothing after a commit.
+	}
+	return err
+}
+
+func (s remoteStore) Journal() (journal.Journal, error) {
+	j, err := journal.Of(s.p.store)
+	return remoteJournal{j, s.p}, err
+}
+
+// A remoteJournal replaces the worker's backoffs, whose jitter no seed could repeat, with
+// its own. Some of its leases are too short, since the promises must not rest on leases.
+type remoteJournal struct {
+	journal.Journal
+	p *process
+}
+
+func (j remoteJournal) op(name string, run journal.Call) operation {
+	return operation{name: name, call: j.p.nameOf(run.Record.Key)}
+}
+
+func (j remoteJournal) backoff(run journal.Call) time.Duration {
+	return j.p.dice("backoff", j.p.nameOf(run.Record.Key)).upTo(time.Second << min(run.Attempts, 12))
+}
+
+func (j remoteJournal) hold(run journal.Call) time.Duration {
+	if d := j.p.dice("hold"); j.p.stormy() && d.chance(0.1) {
+		return d.upTo(lease / 10)
+	}
+	return lease + j.backoff(run)
+}
+
+func (j remoteJournal) Accept(ctx context.Context, claim idem.Claim, call journal.Call, hold time.Duration) (idem.Record, error) {
+	op := j.op("insert call", call)
+	return remotely(ctx, j.p, op, func() (idem.Record, error) {
+		record, err := j.Journal.Accept(ctx, claim, call, hold)
+		if record.Token == claim.Token && j.p.onAccept != nil {
+			j.p.onAccept(op.call, call.Request)
+		}
+		return record, err
+	})
+}
+
+func (j remoteJournal) TakeOver(ctx context.Context, run journal.Call) ([]journal.Step, error) {
+	return remotely(ctx, j.p, j.op("take over", run), func() ([]journal.Step, error) { return j.Journal.TakeOver(ctx, run) })
+}
+
+func (j remoteJournal) Renew(ctx context.Context, run journal.Call, _ time.Duration) error {
+	return remotelyDo(ctx, j.p, j.op("renew", run), func() error { return j.Journal.Renew(ctx, run, j.hold(run)) })
+}
+
+func (j remoteJournal) Record(ctx context.Context, run journal.Call, step journal.Step) error {
+	op := j.op("record result", run)
+	if op.step = step.Name; step.Result == nil {
+		op.name = "record start"
+	}
+	return remotelyDo(ctx, j.p, op, func() error { return j.Journal.Record(ctx, run, step) })
+}
+
+func (j remoteJournal) Answer(ctx context.Context, run journal.Call, reply []byte) error {
+	return remotelyDo(ctx, j.p, j.op("answer", run), func() error { return j.Journal.Answer(ctx, run, reply) })
+}
+
+func (j remoteJournal) Release(ctx context.Context, run journal.Call, delay time.Duration) error {
+	op := j.op("release", run)
+	switch {
+	case j.p.hasCrashed():
+		return errCrashed
+	case delay == 0: // A worker that stops hands its calls back in any order, so that must take no time.
+		err := j.Journal.Release(ctx, run, delay)
+		j.p.note(event{what: "hand back", detail: verdictOf(err), call: op.call})
+		return err
+	case delay != journal.Never:
+		delay = j.backoff(run)
+	}
+	return remotelyDo(ctx, j.p, op, func() error { return j.Journal.Release(ctx, run, delay) })
+}
+
+func (j remoteJournal) Enqueue(ctx context.Context, entry journal.Call, sendWithin time.Duration) error {
+	return remotelyDo(ctx, j.p, operation{name: "enqueue", punctual: true}, func() error { return j.Journal.Enqueue(ctx, entry, sendWithin) })
+}
+
+func (j remoteJournal) Due(ctx context.Context, queues []journal.Queue) ([]bool, error) {
+	j.p.awaitPoll()
+	if err := j.p.wait(time.Microsecond); err != nil {
+		return nil, err
+	}
+	return j.Journal.Due(ctx, queues)
+}
+
+func (j remoteJournal) Claim(ctx context.Context, request journal.ClaimRequest) (runs []journal.Call, more bool, err error) {
+	if due, err := j.Journal.Due(ctx, []journal.Queue{request.Queue}); err != nil || !due[0] { // A fault would be wasted here.
+		return nil, false, errors.Join(err, j.p.wait(time.Millisecond+time.Duration(request.Queue%1000)))
+	}
+	judge := request.Judge
+	request.Judge = func(call journal.Call) (time.Duration, error) {
+		name := j.p.nameOf(call.Record.Key)
+		if delay, refusal := judge(call); refusal != nil {
+			j.p.note(event{what: "claim", detail: "left to another release", call: name})
+			return max(delay, j.backoff(call)), refusal
+		}
+		j.p.note(event{what: "claim", detail: "done", call: name})
+		j.p.wakeRivals()
+		return j.hold(call), nil
+	}
+	runs, err = remotely(ctx, j.p, operation{name: "claim", queue: request.Queue, punctual: true}, func() (runs []journal.Call, err error) {
+		runs, more, err = j.Journal.Claim(ctx, request)
+		return runs, err
+	})
+	return runs, more && err == nil, err
+}
+
+func (j remoteJournal) Remove(ctx context.Context, runs []journal.Call) error {
+	return remotelyDo(ctx, j.p, operation{name: "remove"}, func() error {
+		for _, run := range runs {
+			j.p.note(event{what: "remove", call: j.p.nameOf(run.Record.Key)})
+		}
+		return j.Journal.Remove(ctx, runs)
+	})
+}
+
+func (j remoteJournal) Begin(ctx context.Context, priority backend.Priority, isolation idem.Isolation, timeout time.Duration) (journal.Tx, error) {
+	var rerunAt time.Duration
+	j.p.locked(func() { rerunAt = j.p.rerunAt[ctx] })
+	time.Sleep(rerunAt - j.p.age())
+	call := j.p.nameOf(idem.HandlerKey(ctx))
+	return remotely(ctx, j.p, operation{name: "begin", call: call, punctual: true}, func() (journal.Tx, error) {
+		tx, err := j.Journal.Begin(ctx, priority, isolation, timeout)
+		return remoteTx{tx, j.p, call, ctx}, err
+	})
+}
+
+type remoteTx struct {
+	journal.Tx
+	p     *process
+	call  string
+	owner context.Context // It is the context that began the transaction.
+}
+
+var errDeadlock = errors.New("deadlock")
+
+// Context lets the rollback of a run that has already ended go first, or it would race with the user's function.
+func (t remoteTx) Context(ctx context.Context) context.Context {
+	time.Sleep(time.Nanosecond)
+	return t.Tx.Context(ctx)
+}
+
+func (remoteTx) Conflicted(err error) bool { return errors.Is(err, errDeadlock) }
+
+// commit may meet a deadlock. The rerun then begins at a time that follows from the seed,
+// which is later than any pause that the worker picks for itself.
+func (t remoteTx) commit(ctx context.Context, name, step string, commit func() error) error {
+	if d := t.p.dice("deadlock", t.call, step); t.p.stormy() && d.chance(t.p.faultChance) {
+		t.p.note(event{what: "deadlock in", detail: name, call: t.call, step: step})
+		t.p.locked(func() { t.p.rerunAt[t.owner] = t.p.age() + 250*time.Millisecond + d.upTo(time.Millisecond) })
+		return errors.Join(errDeadlock, t.Rollback(ctx))
+	}
+	return remotelyDo(ctx, t.p, operation{name: name, call: t.call, step: step}, commit)
+}
+
+func (t remoteTx) Commit(ctx context.Context) error {
+	return t.commit(ctx, "commit", "", func() error { return t.Tx.Commit(ctx) })
+}
+
+func (t remoteTx) CommitStep(ctx context.Context, run journal.Call, step journal.Step, discard bool) error {
+	return t.commit(ctx, "commit step", step.Name, func() error { return t.Tx.CommitStep(ctx, run, step, discard) })
+}
+
+func (t remoteTx) CommitRemoval(ctx context.Context, run journal.Call) error {
+	return t.commit(ctx, "commit removal", "", func() error { return t.Tx.CommitRemoval(ctx, run) })
+}

@@ -1,0 +1,86 @@
+package durablesim
+
+import "slices"
+
+// A scenario is a kind of history.
+type scenario struct {
+	name string
+	play func(*world)
+	bugs []bug
+
+	operations []string // Each must meet an error, a crash and a pause, both before and after it.
+	events     []string // These must occur too.
+}
+
+// mustOccur lists the events without which a pass would mean little.
+func (s *scenario) mustOccur() []string {
+	names := slices.Clone(s.events)
+	for _, op := range s.operations {
+		for _, f := range []fault{failure, crash, pause} {
+			names = append(names, string(f)+" before "+op, string(f)+" after "+op)
+		}
+	}
+	return names
+}
+
+var scenarios = []*scenario{{
+	name: "steps", play: playSteps, bugs: stepsBugs,
+	operations: []string{
+		"insert call", "begin", "commit step", "record start", "ask provider", "record result", "answer",
+		"renew", "release", "claim", "take over", "insert record",
+	},
+	events: []string{
+		// Faults.
+		"timeout before insert call", "timeout before commit step", "timeout before record start", "timeout before ask provider",
+		"timeout before record result", "timeout before answer", "timeout before renew", "deadlock in commit step",
+		"panic in tx function", "panic in call function", "slow tx function", "slow call function", "hand back done",
+
+		// Runs that have been shut out.
+		"take over too late", "renew too late", "commit step too late", "record start too late", "record result too late", "answer too late",
+
+		// The provider, the handler and its releases.
+		"provider replays", "provider declines", "provider goes down before it replies", "provider has forgotten a key when the operator acts",
+		"handler declines", "effect of undo reserve", "effect of undo charge", "effect of notify",
+		"handler looks at the clock and fails", "handler nests a step", "handler uses a name twice", "handler does not wait for a step",
+		"claim left to another release", "the call passes to the old release", "the call passes to the new release",
+		"the lease release finds an unfinished call",
+
+		// Callers.
+		"call: succeeded", "call: failed declined", "call: failed aborted", "call: unknown in_progress", "call: unknown indeterminate",
+		"call and leave: unknown in_progress", "lookup: succeeded", "lookup: unknown in_progress",
+		"resolve: succeeded", "resolve: failed declined", "resolve: unknown in_progress", "late retry: succeeded", "late retry: failed declined",
+
+		// The operator.
+		"finds stuck before its deadline", "finds stuck past its deadline", "comes back after a day", "purge",
+		"resume done", "resume blindly refused", "settle as failed done", "settle as succeeded done",
+		"finding: it never happened", "finding: it succeeded", "finding: it was declined",
+	},
+}, {
+	name: "outbox", play: playOutbox, bugs: outboxBugs,
+	operations: []string{
+		"begin", "enqueue", "commit", "commit step", "claim", "send", "renew", "release", "commit removal", "remove",
+		"begin handler", "commit handler", "insert record", "update record",
+	},
+	events: []string{
+		// Queueing.
+		"commits a call queued in InTx", "commits a call queued in a tx handler",
+		"commits a call queued in a Tx step", "commits a call queued in an answer function",
+		"rolls back a call queued in InTx", "rolls back a call queued in a tx handler",
+		"rolls back a call queued in a Tx step", "rolls back a call queued in an answer function",
+		"queueing with no transaction refused", "queueing with another database's transaction refused", "InTx in a steps handler refused",
+		"timeout before commit", "deadlock in commit", "panic in queueing function",
+
+		// Sending.
+		"timeout before send", "gateway answers 401", "gateway answers 404", "gateway answers 503", "claim left to another release", "hand back done",
+		"callee is down", "callee replays", "callee forgets a key", "crash in callee's handler",
+		"callee answers declined", "callee answers in_progress", "callee answers indeterminate", "callee answers unavailable",
+
+		// Answers.
+		"handles the callee's answer: succeeded", "handles the callee's answer: failed", "remove", "commit removal too late",
+		"error in answer function", "crash in answer function", "panic in answer function", "deadlock in commit removal", "timeout before commit removal",
+
+		// The operator.
+		"finds stuck before its deadline", "finds stuck past its deadline", "resume done", "resume refused",
+		"handles the operator's answer: succeeded", "handles the operator's answer: failed",
+	},
+}}
