@@ -114,8 +114,8 @@ func (f *follower) callLibrary(c callee, args []*value) outcome {
 		return returning(otherContext)
 	case roleNamesKey:
 		return returning(keyedContext(args[0], args[1]))
-	case roleStepKey:
-		return returning(computed(args[1]))
+	case roleCallKey:
+		return returning(callKey(args[1:]...))
 	case roleStoreDB:
 		return returning(newValue(kindStoreDB, "", 0, args[1]))
 	case roleExec, roleQuery, roleCopy, roleBatch:
@@ -127,7 +127,9 @@ func (f *follower) callLibrary(c callee, args []*value) outcome {
 	case roleRebind:
 		return returning(prepared(args[0], args[c.Operand].field("text")))
 	case roleNewRequest:
-		return returning(pointerTo(structOver(unknownAt(f.loopDepth), member("Method", args[c.Operand]))))
+		// The URL stands for the header, which is how a key that is set in it is known to go there.
+		verb, url := member("Method", args[c.Operand]), member("Header", args[c.Operand+1])
+		return returning(pointerTo(structOver(unknownAt(f.loopDepth), verb, url)))
 	case roleSameRequest:
 		return returning(args[0])
 	case roleSend:
@@ -136,7 +138,7 @@ func (f *follower) callLibrary(c callee, args []*value) outcome {
 		return doing(effect{Action: actionHTTP, Args: []*value{constantOf("POST")}})
 	case roleHeader:
 		if name, _ := args[1].leadingText(); strings.Contains(strings.ToLower(name), "idempotency") {
-			return doing(effect{Action: actionHeader, Args: args[2:]})
+			return doing(effect{Action: actionHeader, Args: []*value{args[2], args[0]}})
 		}
 	case roleGRPC:
 		name := constantOf(c.Method)

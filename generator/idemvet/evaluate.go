@@ -76,9 +76,9 @@ func (e *evaluator) evaluate(v ssa.Value) *value {
 	case *ssa.MakeClosure:
 		return e.closure(v)
 	case *ssa.MakeInterface:
-		return e.inInterface(v.X.Type(), e.valueOf(v.X))
+		return e.inInterface(v.X.Type(), e.converted(v, v.X))
 	case *ssa.Phi:
-		return e.oneOf(v, v.Edges, func(first *value) *value { return first })
+		return e.merge(v)
 	case *ssa.Call:
 		return e.resultOf(v, 0)
 	case *ssa.Extract:
@@ -99,7 +99,7 @@ func (e *evaluator) selection(v ssa.Value) *value {
 	case *ssa.ChangeInterface:
 		return e.valueOf(v.X)
 	case *ssa.Convert:
-		return e.valueOf(v.X)
+		return e.converted(v, v.X)
 	case *ssa.TypeAssert:
 		held := e.valueOf(v.X)
 		if held.Kind == kindInterface && !types.IsInterface(v.AssertedType) {
@@ -127,11 +127,24 @@ func (e *evaluator) selection(v ssa.Value) *value {
 	case *ssa.Index:
 		return element(e.valueOf(v.X), e.valueOf(v.Index))
 	case *ssa.Lookup:
-		return element(e.valueOf(v.X), e.valueOf(v.Index))
+		found := element(e.valueOf(v.X), e.valueOf(v.Index))
+		// A loop may count in the map, and so find another number under the same index.
+		if _, isBasic := v.Type().Underlying().(*types.Basic); isBasic {
+			return computed(found, unknownAt(e.depthOf(v)))
+		}
+		return found
 	case *ssa.Next:
 		return element(e.valueOf(v.Iter.(*ssa.Range).X), unknownAt(e.depthOf(v)))
 	}
 	return unknownAt(e.depthOf(v))
+}
+
+// converted returns the operand of a conversion, unless it is a buffer, which a loop may fill anew each time.
+func (e *evaluator) converted(conversion, operand ssa.Value) *value {
+	if slice, ok := operand.Type().Underlying().(*types.Slice); ok && types.Identical(slice.Elem(), types.Typ[types.Byte]) {
+		return unknownAt(e.depthOf(conversion))
+	}
+	return e.valueOf(operand)
 }
 
 func isAssertion(v ssa.Value) bool {
@@ -160,7 +173,7 @@ func constantValue(c *ssa.Const) *value {
 func (e *evaluator) unary(v *ssa.UnOp) *value {
 	switch v.Op {
 	case token.MUL:
-		return e.valueOf(v.X).field(pointee)
+		return e.load(v.X, v)
 	case token.ARROW:
 		return unknownAt(e.depthOf(v))
 	}
@@ -184,14 +197,14 @@ func (e *evaluator) resultOf(call *ssa.Call, index int) *value {
 	return unknownAt(e.depthOf(call))
 }
 
-// oneOf returns what is known of a variable that is assigned each of the choices. A context is often
-// derived from itself, as in ctx, span := Start(ctx), and so stands for its first value meanwhile.
-func (e *evaluator) oneOf(variable ssa.Value, choices []ssa.Value, asVariable func(*value) *value) *value {
-	known, depth := zero, e.depthOf(variable)
-	for i, choice := range choices {
-		known = either(known, e.valueOf(choice), depth)
-		if i == 0 && isContext(choice.Type()) {
-			e.values[variable] = asVariable(known)
+// merge returns what is known of a variable where several paths meet. In a loop, a context is often
+// derived from itself, as in ctx, span = Start(ctx), and so stands for its first value meanwhile.
+func (e *evaluator) merge(phi *ssa.Phi) *value {
+	known := zero
+	for i, edge := range phi.Edges {
+		known = either(known, e.valueOf(edge), e.depthOf(phi))
+		if i == 0 && isContext(phi.Type()) {
+			e.values[phi] = known
 		}
 	}
 	return known
@@ -205,12 +218,14 @@ func (e *evaluator) function(fn *ssa.Function, captured []*value) *value {
 }
 
 func (e *evaluator) closure(v *ssa.MakeClosure) *value {
-	fn, captured := v.Fn.(*ssa.Function), e.valuesOf(v.Bindings)
-	// A literal captures the addresses of variables, but a method value holds its receiver.
-	if !isWrapper(fn) {
-		for i, address := range captured {
-			captured[i] = address.field(pointee)
-		}
+	fn := v.Fn.(*ssa.Function)
+	// A method value holds its receiver, but a literal captures the addresses of variables.
+	if isWrapper(fn) {
+		return e.function(fn, e.valuesOf(v.Bindings))
+	}
+	captured := make([]*value, len(v.Bindings))
+	for i, address := range v.Bindings {
+		captured[i] = e.load(address, v)
 	}
 	return e.function(fn, captured)
 }

@@ -34,21 +34,17 @@ func (e *evaluator) summarize() *summary {
 	return s
 }
 
+// results leaves out the placeholders that are returned beside a new error.
 func (e *evaluator) results() []*value {
 	results := slices.Repeat([]*value{zero}, e.fn.Signature.Results().Len())
 	for _, block := range e.fn.Blocks {
-		if exit, ok := block.Instrs[len(block.Instrs)-1].(*ssa.Return); ok && !e.returnsNothingUseful(exit) {
+		if exit, ok := block.Instrs[len(block.Instrs)-1].(*ssa.Return); ok && !returnsFailure(block) {
 			for i, result := range exit.Results {
 				results[i] = either(results[i], e.valueOf(result), 0)
 			}
 		}
 	}
 	return results
-}
-
-// returnsNothingUseful is true of a return with a new error, beside which the results are placeholders.
-func (e *evaluator) returnsNothingUseful(exit *ssa.Return) bool {
-	return returnsFailure(exit.Block()) && len(e.fn.Blocks) > 1
 }
 
 // effectsOf returns the effects of an instruction, with that instruction on their paths.

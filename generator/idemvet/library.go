@@ -27,7 +27,7 @@ type callee struct {
 	Method   string // It is the name without package and receiver.
 	Role     role
 	Abstract bool // It is a method of an interface.
-	Followed bool // It is set if a call through an interface may lead to an effect.
+	Followed bool // It is set if a call through an interface is worth following. Most, such as Error or Len, are not.
 	Operand  int  // It is the index of the argument that the role speaks of, or 0 if there is none. A receiver is the first argument.
 }
 
@@ -40,7 +40,7 @@ const (
 	roleOnce          // It runs a function once for the process, and not for each call.
 	roleBackground
 	roleNamesKey
-	roleStepKey
+	roleCallKey
 	roleStoreDB
 
 	roleExec    // The operand is the statement.
@@ -87,8 +87,8 @@ var rolesByName = map[string]role{
 	"(net/http.Header).Add":              roleHeader,
 	idemPath + ".ContextWithKey":         roleNamesKey,
 	idemPath + ".ContextWithStep":        roleNamesKey,
-	idemPath + ".StepKey":                roleStepKey,
-	idemPath + ".HandlerKey":             roleComputes,
+	idemPath + ".StepKey":                roleCallKey,
+	idemPath + ".HandlerKey":             roleCallKey,
 	idemPath + ".IntKey":                 roleComputes,
 	idemPath + ".AfterCommit":            roleAfterCommit,
 	durablePath + ".Tx":                  roleTxStep,
@@ -112,7 +112,7 @@ func calleeOf(fn *types.Func) callee {
 	signature := fn.Signature()
 	c := callee{Name: fn.FullName(), Method: fn.Name(), Abstract: signature.Recv() != nil && types.IsInterface(signature.Recv().Type())}
 	c.Role = roleOf(fn, c.Abstract)
-	c.Followed = c.Role != roleNone || indexOfParam(signature, isContext) >= 0
+	c.Followed = c.Role != roleNone || indexOfParam(signature, isContext) >= 0 || strings.HasPrefix(c.Method, "Query")
 	switch c.Role {
 	case roleBatch, roleRebind:
 		c.Operand = signature.Params().Len()
@@ -141,7 +141,10 @@ func roleOf(fn *types.Func, abstract bool) role {
 	// Interfaces are known by the types in their methods, since every data layer and every client declares its own.
 	case isDatabasePackage(path), abstract && isDatabasePackage(packageOf(results.At(0).Type())),
 		abstract && fn.Name() == "CopyFrom" && params.Len() > 1 && isDatabasePackage(packageOf(params.At(1).Type())):
-		return rolesOfHandles[strings.TrimSuffix(fn.Name(), "Context")]
+		// The Exec and Query that take no arguments only read the results of a batch.
+		if r := rolesOfHandles[strings.TrimSuffix(fn.Name(), "Context")]; signature.Variadic() || r != roleExec && r != roleQuery {
+			return r
+		}
 	case abstract && params.Len() == 1 && isNamed(params.At(0).Type(), "net/http", "Request") && isNamed(results.At(0).Type(), "net/http", "Response"):
 		return roleSend
 	case (abstract || path == grpcPath) && signature.Variadic() && isContext(params.At(0).Type()) && fn.Name() != "NewStream":

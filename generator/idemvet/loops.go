@@ -64,6 +64,7 @@ func asksForMore(block *ssa.BasicBlock) bool {
 }
 
 // repeatsKey reports whether a loop around block has the effect with one key or name for different items.
+// One key may go to several callees, since each has its own records.
 func (e *evaluator) repeatsKey(found effect, block *ssa.BasicBlock) bool {
 	for i, l := range e.loops[block] {
 		depth := i + 1
@@ -79,13 +80,12 @@ func (e *evaluator) repeatsKey(found effect, block *ssa.BasicBlock) bool {
 			// A run refuses a name that it has seen, so not even a retry can use it again.
 			return true
 		case actionHeader:
-			if l.isOverItems() && l.goesOnAfterSuccess(block) {
+			if url := found.Args[1]; url.Loop < depth && l.isOverItems() && l.goesOnAfterSuccess(block) {
 				return true
 			}
 		case actionKey:
 			request, callee := found.Args[1], found.Args[2]
 			holdsItem := request.contains(func(v *value) bool { return v.Kind == kindElement && v.Parts[1].Loop == depth })
-			// Each callee has its own records, so one key may go to several.
 			if callee.Loop != depth && (holdsItem || (request.Loop == depth || l.isOverItems()) && l.goesOnAfterSuccess(block)) {
 				return true
 			}

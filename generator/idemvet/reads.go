@@ -53,9 +53,8 @@ func namesRead(name string) bool {
 
 // requestReads reports whether an HTTP request only reads. If a library hides the verb, the names of its functions decide.
 func requestReads(e effect) bool {
-	verb := e.Args[0]
-	if verb.Kind == kindConstant || verb.Kind == kindZero {
-		return slices.Contains([]string{"", "GET", "HEAD", "OPTIONS"}, strings.ToUpper(verb.Text))
+	if verb, known := e.Args[0].leadingText(); known || e.Args[0].Kind == kindZero {
+		return slices.Contains([]string{"", "GET", "HEAD", "OPTIONS"}, strings.ToUpper(verb))
 	}
 	return len(e.Path) > 1 && slices.ContainsFunc(e.Path[1:], func(at site) bool { return namesRead(at.Function) })
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"go/token"
 	"path"
+	"path/filepath"
 	"strings"
 
 	"golang.org/x/tools/go/analysis"
@@ -55,11 +56,18 @@ func verdictOn(e effect) verdict {
 
 func verdictOnKey(e effect) verdict {
 	key := e.Args[0]
+	isKey, mayBeKey := true, true
+	switch e.Action {
+	case actionKey:
+		isKey, mayBeKey = key.Kind == kindKeyedContext, key.fromCaller()
+	case actionHeader:
+		// A library may set the header only if it was given a key, so the value must be known to be one.
+		isKey = key.Kind == kindConstant && key.Text != "" || key.contains(func(v *value) bool { return v.Kind == kindCallKey || v.Kind == kindArgument })
+		mayBeKey = key.Open
+	}
 	switch {
-	case e.Handler != "" && !e.InLoop, e.Action == actionKey && key.Kind != kindKeyedContext && !key.fromCaller():
-		return verdict{}
-	case !e.InLoop, e.Action == actionKey && key.Kind != kindKeyedContext:
-		return verdict{askCaller: true}
+	case !isKey || !e.InLoop:
+		return verdict{askCaller: (isKey || mayBeKey) && e.Handler == ""}
 	case e.Action == actionStep:
 		return verdict{
 			problem: "a loop gives each of its steps the same name, and a run refuses a name that it has already used",
@@ -110,7 +118,7 @@ func verdictOnCall(e effect) verdict {
 	var call string
 	switch e.Action {
 	case actionHTTP:
-		if requestReads(e) && !subject.fromCaller() || requestReads(e) && e.Scope != scopeUndecided {
+		if requestReads(e) {
 			return verdict{}
 		}
 		call = "sends an HTTP request"
@@ -173,7 +181,7 @@ func (p *program) report(e effect, v verdict, fallback token.Pos) {
 	pos := cmp.Or(at.pos, fallback)
 	// A dependency may have reported this very path. Several paths to one place need one repair, and get one finding.
 	wholePath := fmt.Sprint(e.Action, e.Scope, e.Path, e.Handler)
-	place := fmt.Sprint(e.Action, p.pass.Pkg.Path(), p.pass.Fset.Position(pos).Offset, at, e.Path[max(0, len(e.Path)-1):])
+	place := fmt.Sprint(e.Action, p.pass.Pkg.Path(), filepath.Base(p.pass.Fset.Position(pos).String()), e.Path[max(0, len(e.Path)-1):])
 	isNew := !p.reported[wholePath] && !p.reported[place]
 	p.reported[wholePath], p.reported[place] = true, true
 	if isNew {

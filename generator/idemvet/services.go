@@ -34,7 +34,7 @@ func (f *follower) callRuntime(c callee, args []*value) outcome {
 	case roleTxStep:
 		return doing(append(f.runIn(scopeTxStep, args[2], txContext), effect{Action: actionStep, Args: args[1:2]})...)
 	case roleCallStep:
-		return doing(append(f.runIn(scopeAnything, args[2], otherContext), effect{Action: actionStep, Args: args[1:2]})...)
+		return doing(append(f.runIn(scopeAnything, args[2], otherContext, callKey(args[1])), effect{Action: actionStep, Args: args[1:2]})...)
 	case roleAfterCommit:
 		return doing(f.runIn(scopeAnything, args[1], otherContext)...)
 	}

@@ -41,7 +41,7 @@ const (
 	actionGRPC                 // It calls the gRPC method Args[0].
 	actionClient               // It calls a deduplicated method through a generated client or server, with the context Args[0].
 	actionKey                  // It uses up the key that the context Args[0] names, for the request Args[1] to the callee Args[2].
-	actionHeader               // It sends the key Args[0] to a third party.
+	actionHeader               // It sends the key Args[0] in a header to the URL Args[1].
 	actionStep                 // It runs the step named Args[0].
 	actionChange               // It writes to the memory that Args[0] refers to.
 )

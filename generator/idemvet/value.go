@@ -14,7 +14,7 @@ type value struct {
 	Index int
 	Parts []*value
 
-	Hash uint64 // Values with the same hash are taken to be the same.
+	Hash uint64 // Values with the same hash are taken to be alike.
 	Size int    // It counts the value and all its parts.
 	Open bool   // It is set if the value mentions a parameter, so that a caller may know more.
 	Loop int    // It is the depth of the innermost loop in whose iterations the value may differ.
@@ -29,6 +29,7 @@ const (
 	kindComputed                   // It is computed from Parts alone, as a concatenation is.
 	kindParameter                  // Index counts the receiver, the parameters and then the captured variables.
 	kindArgument                   // It is the request that a handler is given.
+	kindCallKey                    // It is the key of a handler's call, or of the step named Parts[0].
 
 	kindField   // It is the field Text of Parts[0], or what that points to if Text is pointee.
 	kindElement // It is Parts[0] at the index Parts[1].
@@ -88,6 +89,7 @@ func computed(parts ...*value) *value   { return newValue(kindComputed, "", 0, p
 func pointerTo(contents *value) *value  { return newValue(kindPointer, "", 0, contents) }
 func element(of, index *value) *value   { return newValue(kindElement, "", 0, of, index) }
 func member(n string, v *value) *value  { return newValue(kindMember, n, 0, v) }
+func callKey(step ...*value) *value     { return newValue(kindCallKey, "", 0, step...) }
 func structOf(members ...*value) *value { return structOver(zero, members...) }
 
 func structOver(base *value, members ...*value) *value {
@@ -173,11 +175,14 @@ func (v *value) leadingText() (text string, known bool) {
 // A nil counts for nothing, since code that uses the variable expects the other value.
 func either(a, b *value, loopDepth int) *value {
 	switch {
-	case a.Hash == b.Hash, b.Kind == kindZero:
+	case a == b, b.Kind == kindZero:
 		return a
 	case a.Kind == kindZero:
 		return b
-	case a.withoutKey().Hash == b.withoutKey().Hash:
+	// Two unknown values look alike, but a loop may choose another of them each time.
+	case a.Hash == b.Hash && (loopDepth <= a.Loop || !a.contains(func(v *value) bool { return v.Kind == kindUnknown })):
+		return a
+	case (a.Kind == kindKeyedContext || b.Kind == kindKeyedContext) && a.withoutKey().Hash == b.withoutKey().Hash:
 		return keyedContext(a, unknownAt(max(a.Loop, b.Loop, loopDepth)))
 	}
 	return unknownAt(max(a.Loop, b.Loop, loopDepth))

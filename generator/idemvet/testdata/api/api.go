@@ -17,6 +17,7 @@ type Order struct {
 }
 
 func (o *Order) AddFee() { o.Total += 30 }
+func (o *Order) Next()   { o.ID += "+" }
 
 //idem:service
 //idem:outbox

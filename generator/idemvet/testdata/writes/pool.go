@@ -145,3 +145,34 @@ func (g *generic[T]) Pay(ctx context.Context, order api.Order) (string, error) {
 	_, err := g.db.Exec("DELETE FROM carts") // want (generic.Pay)
 	return "", err
 }
+
+type table[T any] struct{ db *sql.DB }
+
+func (t table[T]) clear(ctx context.Context) {
+	t.db.ExecContext(ctx, "DELETE FROM items") // want (genericValue.Pay → twice → table.clear)
+}
+
+func (t *table[T]) vacate(ctx context.Context) {
+	t.db.ExecContext(ctx, "DELETE FROM items") // want (genericValue.Pay → table.vacate)
+}
+
+type genericValue struct{ items *table[api.Item] }
+
+func (g genericValue) Pay(ctx context.Context, order api.Order) (string, error) {
+	twice(ctx, g.items.clear)
+	vacate := (*table[api.Item]).vacate
+	vacate(g.items, ctx)
+	return "", nil
+}
+
+// These lead the analysis in circles.
+
+type selfApplied func(selfApplied)
+
+func circles(db *sql.DB) {
+	var again func(int)
+	again = func(n int) { again(n - 1) }
+	again(1)
+	apply := func(f selfApplied) { f(f); f(f) }
+	apply(apply)
+}
