@@ -47,6 +47,7 @@ var sections = []struct {
 	{"retries", measureRetries},
 	{"key-order", measureKeyOrder},
 	{"generator", measureGenerator},
+	{"vet", measureVet},
 }
 
 func main() {

@@ -44,9 +44,7 @@ var (
 )
 
 func main() {
-	if calledByGoVet(os.Args[1:]) {
-		serveGoVet()
-	}
+	serveGoVet(os.Args[1:])
 	os.Exit(run(context.Background(), os.Args[1:], os.Stdout, os.Stderr))
 }
 

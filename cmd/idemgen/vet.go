@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"flag"
@@ -90,19 +91,38 @@ func padNumbers(text string) string {
 	return number.ReplaceAllStringFunc(text, func(digits string) string { return fmt.Sprintf("%010s", digits) })
 }
 
-// calledByGoVet reports whether the arguments are those with which go vet runs its -vettool.
-func calledByGoVet(args []string) bool {
-	return len(args) > 0 && (args[0] == "-V=full" || args[0] == "-flags" || filepath.Base(args[len(args)-1]) == "vet.cfg")
-}
-
-// serveGoVet answers go vet, and exits.
-func serveGoVet() {
-	if config := &os.Args[len(os.Args)-1]; filepath.Base(*config) == "vet.cfg" {
-		if err := askForFindings(*config); err != nil {
-			log.Fatal(err)
+// serveGoVet answers go vet and exits, if the arguments are those with which it runs its -vettool.
+func serveGoVet(args []string) {
+	var err error
+	switch {
+	case slices.Equal(args, []string{"-V=full"}):
+		if err = printToolID(); err == nil {
+			os.Exit(0)
 		}
+	case len(args) > 0 && filepath.Base(args[len(args)-1]) == "vet.cfg":
+		err = askForFindings(args[len(args)-1])
+	case !slices.Equal(args, []string{"-flags"}):
+		return
+	}
+	if err != nil {
+		log.Fatal(err)
 	}
 	unitchecker.Main(idemvet.Analyzer)
+}
+
+// printToolID gives go vet the hash under which it caches results. Package unitchecker
+// would print this program's path too, and go vet can't read that if it has a space.
+func printToolID() error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	program, err := os.ReadFile(self)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Printf("idemgen version devel buildID=%x\n", sha256.Sum256(program))
+	return err
 }
 
 // askForFindings changes go vet's request, so that a package of the user's own is reported on even if it is only

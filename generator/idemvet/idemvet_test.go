@@ -25,7 +25,7 @@ var analyzed = sync.OnceValues(func() (*checker.Graph, error) {
 	for i := range folders {
 		folders[i] = "./" + folders[i]
 	}
-	loaded, err := packages.Load(config, folders...)
+	loaded, err := packages.Load(config, append(folders, "../../examples/...")...)
 	if err != nil || packages.PrintErrors(loaded) > 0 {
 		return nil, fmt.Errorf("the cases do not load: %w", err)
 	}
@@ -34,9 +34,9 @@ var analyzed = sync.OnceValues(func() (*checker.Graph, error) {
 
 var wantComment = regexp.MustCompile(`^/[/*] want (.*?)(?: \*/)?$`)
 
-// check compares the findings in a package of testdata with its comments. A comment
-// "want TEXT" asks for exactly one finding on its line, which contains TEXT.
-func check(t *testing.T, name string) {
+// check compares the findings in the packages whose paths contain path with their comments.
+// A comment "want TEXT" asks for exactly one finding on its line, which contains TEXT.
+func check(t *testing.T, path string) {
 	t.Helper()
 	graph, err := analyzed()
 	if err != nil {
@@ -44,7 +44,7 @@ func check(t *testing.T, name string) {
 	}
 	checked := false
 	for _, action := range graph.Roots {
-		if action.Package.Name != name {
+		if !strings.Contains(action.Package.PkgPath, path) {
 			continue
 		}
 		if checked = true; action.Err != nil {
@@ -76,27 +76,31 @@ func check(t *testing.T, name string) {
 		}
 	}
 	if !checked {
-		t.Fatalf("testdata has no package %s", name)
+		t.Fatalf("no package has %s in its path", path)
 	}
 }
 
-func TestWritesOutsideTheTransaction(t *testing.T) { check(t, "writes") }
-func TestCallsFromATransaction(t *testing.T)       { check(t, "calls") }
-func TestEffectsOutsideStepsAndNames(t *testing.T) { check(t, "steps") }
-func TestOneKeyInALoop(t *testing.T)               { check(t, "loops") }
-func TestChangedArguments(t *testing.T)            { check(t, "arguments") }
-func TestComments(t *testing.T)                    { check(t, "comments") }
-func TestServiceDeclaredInYAML(t *testing.T)       { check(t, "spec") }
+func TestWritesOutsideTheTransaction(t *testing.T) { check(t, "testdata/writes") }
+func TestCallsFromATransaction(t *testing.T)       { check(t, "testdata/calls") }
+func TestEffectsOutsideStepsAndNames(t *testing.T) { check(t, "testdata/steps") }
+func TestOneKeyInALoop(t *testing.T)               { check(t, "testdata/loops") }
+func TestChangedArguments(t *testing.T)            { check(t, "testdata/arguments") }
+func TestComments(t *testing.T)                    { check(t, "testdata/comments") }
+func TestServiceDeclaredInYAML(t *testing.T)       { check(t, "testdata/spec") }
 
 func TestMistakesInTheWiring(t *testing.T) {
-	check(t, "shop")
-	check(t, "wiring")
+	check(t, "testdata/shop")
+	check(t, "testdata/wiring")
 }
 
 func TestHelpersAreNotAtFaultByThemselves(t *testing.T) {
 	for _, name := range []string{"api", "plain", "provider", "queries", "repo"} {
-		check(t, name)
+		check(t, "testdata/"+name)
 	}
+}
+
+func TestSilentOnTheExamples(t *testing.T) {
+	check(t, "/examples/")
 }
 
 // The analyzer learns the modes from generated code, so the cases must have today's. One of them is full of its comments.

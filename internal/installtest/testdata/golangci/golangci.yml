@@ -1,0 +1,6 @@
+version: "2"
+linters:
+  enable: [idemvet]
+  settings:
+    custom:
+      idemvet: {type: module}
