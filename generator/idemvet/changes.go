@@ -60,12 +60,15 @@ func filledInBy(call *ssa.CallCommon) []ssa.Value {
 	return targets
 }
 
-// tidiesInput reports whether a store fills in a default, or passes a field through package strings.
-// Handlers do that for their own use, and expect no caller to see it.
+// tidiesInput reports whether a store fills in a default, passes a field through package strings, or sets
+// a field that is never sent. Handlers do that for their own use, and expect no caller to see it.
 func (e *evaluator) tidiesInput(store *ssa.Store) bool {
 	field, ok := store.Addr.(*ssa.FieldAddr)
 	if !ok {
 		return false
+	}
+	if !fieldOf(field.X.Type(), field.Field).Exported() {
+		return true
 	}
 	readsField := func(v ssa.Value) bool {
 		load, ok := v.(*ssa.UnOp)

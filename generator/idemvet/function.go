@@ -70,11 +70,12 @@ func (e *evaluator) effectsOf(instruction ssa.Instruction, results []*value) []e
 	return kept
 }
 
+// isHarmless reports whether the function that has an effect shows it to be no mistake, whoever calls it.
 func (e *evaluator) isHarmless(found effect, instruction ssa.Instruction, results []*value) bool {
 	switch found.Action {
 	case actionChange:
 		return isReturned(found.Args[0], results)
-	case actionExec, actionQuery:
+	case actionExec, actionQuery, actionCall, actionInvoke:
 		return found.Scope == scopeUndecided && !reachableInTransaction(instruction.Block())
 	}
 	return false

@@ -128,19 +128,33 @@ func (p *program) checkImplementations() {
 		if !ok || declared.IsAlias() || types.IsInterface(declared.Type()) || p.inTest(declared) || strings.HasSuffix(strings.ToLower(name), "client") {
 			continue
 		}
-		for _, constructor := range constructors {
-			p.checkImplementation(declared, constructor)
+		if !p.isIgnored(declared.Pos()) {
+			p.checkImplementation(declared, constructors)
 		}
 	}
 }
 
-func (p *program) checkImplementation(declared *types.TypeName, constructor *types.Func) {
+func (p *program) checkImplementation(declared *types.TypeName, constructors []*types.Func) {
 	implementation := types.NewPointer(withOwnTypeParameters(declared.Type()))
-	service := constructor.Signature().Params().At(0).Type().Underlying().(*types.Interface)
-	if !types.Implements(implementation, service) || p.isIgnored(declared.Pos()) {
+	var handlers []effect
+	for _, constructor := range constructors {
+		service := constructor.Signature().Params().At(0).Type().Underlying().(*types.Interface)
+		if server := p.summaryOf(constructor.FullName()); server != nil && types.Implements(implementation, service) {
+			handlers = append(handlers, server.Effects...)
+		}
+	}
+	if len(handlers) == 0 {
 		return
 	}
-	effects := p.newFollower(0).enter(p.summaryOf(constructor.FullName()), []*value{p.inInterface(implementation, parameter(0))}).effects
+	// If two services give a method different modes, only the call of a constructor can tell which of them is meant.
+	scopes, inDispute := map[string]scope{}, map[string]bool{}
+	for _, handler := range handlers {
+		other, shared := scopes[handler.Method]
+		scopes[handler.Method], inDispute[handler.Method] = handler.Scope, inDispute[handler.Method] || shared && other != handler.Scope
+	}
+	handlers = slices.DeleteFunc(handlers, func(handler effect) bool { return inDispute[handler.Method] })
+
+	effects := p.newFollower(0).enter(&summary{Effects: handlers}, []*value{p.inInterface(implementation, parameter(0))}).effects
 	// A type that passes a method on to the service's own client or server stands in front of the handler.
 	if slices.ContainsFunc(effects, func(e effect) bool { return e.Action == actionClient && e.What == e.Handler }) {
 		return

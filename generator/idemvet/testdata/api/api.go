@@ -14,7 +14,11 @@ type Order struct {
 	Total    int64
 	Items    []Item
 	Labels   map[string]string
+
+	checked bool `json:"-"`
 }
+
+func (o *Order) Validate() { o.checked = true }
 
 func (o *Order) AddFee() { o.Total += 30 }
 func (o *Order) Next()   { o.ID += "+" }
@@ -53,4 +57,17 @@ type Drafts interface {
 //idem:service
 type Counter interface {
 	Add(ctx context.Context, name string) error
+}
+
+// Ledger and RemoteLedger have one method in different modes.
+//
+//idem:service
+type Ledger interface {
+	Post(ctx context.Context, item Item) error
+}
+
+//idem:service
+type RemoteLedger interface {
+	//idem:dedupe mode=lease
+	Post(ctx context.Context, item Item) error
 }

@@ -530,3 +530,173 @@ func (s *CounterServer) ResolveAdd(ctx context.Context, key string, opts ...idem
 	_, err := counterAdd.Resolve(ctx, s.server, key, opts...)
 	return err
 }
+
+// ledgerPost declares Ledger.Post to the client and the server.
+var ledgerPost = &idem.Method[Item, struct{}]{
+	Service: "Ledger",
+	Name:    "Post",
+	Dedupe:  idem.Dedupe{Mode: idem.ModeTx},
+}
+
+// LedgerClient calls a remote [Ledger].
+// It gives each call one key, and retries under that key.
+//
+// Ledger and RemoteLedger have one method in different modes.
+type LedgerClient struct {
+	client *idem.Client
+}
+
+var _ Ledger = (*LedgerClient)(nil)
+
+// NewLedgerClient returns a client that sends its calls through transport.
+func NewLedgerClient(transport idem.Transport, opts ...idem.ClientOption) *LedgerClient {
+	return &LedgerClient{idem.NewClient(transport, opts...)}
+}
+
+// Post implements [Ledger].
+func (c *LedgerClient) Post(ctx context.Context, item Item) error {
+	_, err := ledgerPost.Call(ctx, c.client, item)
+	return err
+}
+
+// LookupPost returns the recorded answer of the Post call with this key.
+// It only reads: without an answer, the outcome stays unknown.
+func (c *LedgerClient) LookupPost(ctx context.Context, key string) error {
+	_, err := ledgerPost.Lookup(ctx, c.client, key)
+	return err
+}
+
+// ResolvePost settles the Post call with this key.
+// It returns the answer, or sees to it that a call which has not run never will.
+func (c *LedgerClient) ResolvePost(ctx context.Context, key string, opts ...idem.ResolveOption) error {
+	_, err := ledgerPost.Resolve(ctx, c.client, key, opts...)
+	return err
+}
+
+// LedgerServer wraps a [Ledger], so that it acts on each key once.
+//
+// Ledger and RemoteLedger have one method in different modes.
+type LedgerServer struct {
+	server *idem.Server
+}
+
+var _ Ledger = (*LedgerServer)(nil)
+
+// NewLedgerServer wraps impl. Records are kept in store, and scope says whose call each is.
+func NewLedgerServer(impl Ledger, store idem.Store, scope idem.Scope, opts ...idem.ServerOption) (*LedgerServer, error) {
+	server, err := idem.NewServer(store, scope, []idem.Handler{
+		ledgerPost.Handler(func(ctx context.Context, req Item) (struct{}, error) {
+			return struct{}{}, impl.Post(ctx, req)
+		}),
+	}, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return &LedgerServer{server}, nil
+}
+
+// IdemServer returns the server for a transport to serve.
+func (s *LedgerServer) IdemServer() *idem.Server { return s.server }
+
+// Post implements [Ledger].
+func (s *LedgerServer) Post(ctx context.Context, item Item) error {
+	_, err := ledgerPost.Call(ctx, s.server, item)
+	return err
+}
+
+// LookupPost returns the recorded answer of the Post call with this key.
+// It only reads: without an answer, the outcome stays unknown.
+func (s *LedgerServer) LookupPost(ctx context.Context, key string) error {
+	_, err := ledgerPost.Lookup(ctx, s.server, key)
+	return err
+}
+
+// ResolvePost settles the Post call with this key.
+// It returns the answer, or sees to it that a call which has not run never will.
+func (s *LedgerServer) ResolvePost(ctx context.Context, key string, opts ...idem.ResolveOption) error {
+	_, err := ledgerPost.Resolve(ctx, s.server, key, opts...)
+	return err
+}
+
+// remoteLedgerPost declares RemoteLedger.Post to the client and the server.
+var remoteLedgerPost = &idem.Method[Item, struct{}]{
+	Service: "RemoteLedger",
+	Name:    "Post",
+	Dedupe:  idem.Dedupe{Mode: idem.ModeLease},
+}
+
+// RemoteLedgerClient calls a remote [RemoteLedger].
+// It gives each call one key, and retries under that key.
+type RemoteLedgerClient struct {
+	client *idem.Client
+}
+
+var _ RemoteLedger = (*RemoteLedgerClient)(nil)
+
+// NewRemoteLedgerClient returns a client that sends its calls through transport.
+func NewRemoteLedgerClient(transport idem.Transport, opts ...idem.ClientOption) *RemoteLedgerClient {
+	return &RemoteLedgerClient{idem.NewClient(transport, opts...)}
+}
+
+// Post implements [RemoteLedger].
+func (c *RemoteLedgerClient) Post(ctx context.Context, item Item) error {
+	_, err := remoteLedgerPost.Call(ctx, c.client, item)
+	return err
+}
+
+// LookupPost returns the recorded answer of the Post call with this key.
+// It only reads: without an answer, the outcome stays unknown.
+func (c *RemoteLedgerClient) LookupPost(ctx context.Context, key string) error {
+	_, err := remoteLedgerPost.Lookup(ctx, c.client, key)
+	return err
+}
+
+// ResolvePost settles the Post call with this key.
+// It returns the answer, or sees to it that a call which has not run never will.
+func (c *RemoteLedgerClient) ResolvePost(ctx context.Context, key string, opts ...idem.ResolveOption) error {
+	_, err := remoteLedgerPost.Resolve(ctx, c.client, key, opts...)
+	return err
+}
+
+// RemoteLedgerServer wraps a [RemoteLedger], so that it acts on each key once.
+type RemoteLedgerServer struct {
+	server *idem.Server
+}
+
+var _ RemoteLedger = (*RemoteLedgerServer)(nil)
+
+// NewRemoteLedgerServer wraps impl. Records are kept in store, and scope says whose call each is.
+func NewRemoteLedgerServer(impl RemoteLedger, store idem.Store, scope idem.Scope, opts ...idem.ServerOption) (*RemoteLedgerServer, error) {
+	server, err := idem.NewServer(store, scope, []idem.Handler{
+		remoteLedgerPost.Handler(func(ctx context.Context, req Item) (struct{}, error) {
+			return struct{}{}, impl.Post(ctx, req)
+		}),
+	}, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return &RemoteLedgerServer{server}, nil
+}
+
+// IdemServer returns the server for a transport to serve.
+func (s *RemoteLedgerServer) IdemServer() *idem.Server { return s.server }
+
+// Post implements [RemoteLedger].
+func (s *RemoteLedgerServer) Post(ctx context.Context, item Item) error {
+	_, err := remoteLedgerPost.Call(ctx, s.server, item)
+	return err
+}
+
+// LookupPost returns the recorded answer of the Post call with this key.
+// It only reads: without an answer, the outcome stays unknown.
+func (s *RemoteLedgerServer) LookupPost(ctx context.Context, key string) error {
+	_, err := remoteLedgerPost.Lookup(ctx, s.server, key)
+	return err
+}
+
+// ResolvePost settles the Post call with this key.
+// It returns the answer, or sees to it that a call which has not run never will.
+func (s *RemoteLedgerServer) ResolvePost(ctx context.Context, key string, opts ...idem.ResolveOption) error {
+	_, err := remoteLedgerPost.Resolve(ctx, s.server, key, opts...)
+	return err
+}

@@ -44,6 +44,7 @@ func (t *tidies) Save(ctx context.Context, order *api.Order, notes []string) (*a
 	order.Currency = cmp.Or(order.Currency, "EUR")
 	order.Currency = strings.ToUpper(strings.TrimSpace(order.Currency))
 	slices.Sort(notes)
+	order.Validate()
 
 	copied := *order
 	copied.Total = 100

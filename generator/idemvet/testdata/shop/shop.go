@@ -32,3 +32,7 @@ func (s AlwaysWrong) Pay(ctx context.Context, order api.Order) (string, error) {
 
 // Logged is a decorator.
 type Logged struct{ api.Payments }
+
+type EitherLedger struct{ DB *sql.DB }
+
+func (l EitherLedger) Post(ctx context.Context, item api.Item) error { return repo.Audit(ctx, l.DB) }

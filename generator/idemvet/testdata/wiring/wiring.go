@@ -21,6 +21,9 @@ func serve(db *sql.DB, store *sqlstore.Store) {
 	serveLogged(shop.WithRepository{Orders: repo.OnPool(db)}, store) // want onPool.Store at repo/repo.go
 	serveLogged(shop.WithRepository{Orders: repo.OnStore(store)}, store)
 
+	api.NewLedgerServer(shop.EitherLedger{DB: db}, store, idem.Unscoped) // want the tx handler of Ledger.Post
+	api.NewRemoteLedgerServer(shop.EitherLedger{DB: db}, store, idem.Unscoped)
+
 	api.NewCounterServer(plain.Counter{DB: db}, store, idem.Unscoped)     // want Counter.Add at plain/plain.go:12
 	api.NewPaymentsServer(shop.AlwaysWrong{DB: db}, store, idem.Unscoped) // Its own package has the finding.
 }

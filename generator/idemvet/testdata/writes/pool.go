@@ -59,6 +59,8 @@ func (p withPgx) Pay(ctx context.Context, order api.Order) (string, error) {
 	p.pool.SendBatch(ctx, writes) // want with UPDATE
 	p.pool.SendBatch(ctx, reads)
 	p.store.DB(ctx).SendBatch(ctx, writes)
+	tx, _ := p.store.TxDB(ctx)
+	tx.Exec(ctx, "DELETE FROM carts")
 
 	pgx.BeginFunc(ctx, p.store.DB(ctx), func(savepoint pgx.Tx) error {
 		_, err := savepoint.Exec(ctx, "DELETE FROM carts")

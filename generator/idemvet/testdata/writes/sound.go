@@ -38,6 +38,7 @@ func (s *sound) Pay(ctx context.Context, order api.Order) (string, error) {
 	s.handle(ctx).ExecContext(ctx, "DELETE FROM carts")
 	s.inEither(ctx)
 	s.inOwnContext(ctx)
+	s.transact(ctx, func(tx *sql.Tx) { tx.Exec("DELETE FROM carts") })
 	moved := &movable{db: s.db}
 	moved.use(s.store.Tx(ctx))
 	moved.db.ExecContext(ctx, "DELETE FROM carts")
@@ -63,6 +64,16 @@ func (s *sound) inEither(ctx context.Context) {
 	} else {
 		s.db.Exec("DELETE FROM carts")
 	}
+}
+
+func (s *sound) transact(ctx context.Context, do func(*sql.Tx)) {
+	if tx := s.store.Tx(ctx); tx != nil {
+		do(tx)
+		return
+	}
+	own, _ := s.db.BeginTx(ctx, nil)
+	do(own)
+	own.Commit()
 }
 
 type txKey struct{}
