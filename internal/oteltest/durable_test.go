@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"log/slog"
 	"maps"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -196,6 +198,18 @@ func TestBacklogMetrics(t *testing.T) {
 	})
 }
 
+type failingScans struct {
+	idem.Store
+	down atomic.Bool
+}
+
+func (s *failingScans) Scan(ctx context.Context, filter idem.Filter) iter.Seq2[idem.Record, error] {
+	if s.down.Load() {
+		return func(yield func(idem.Record, error) bool) { yield(idem.Record{}, errors.New("the store is down")) }
+	}
+	return s.Store.Scan(ctx, filter)
+}
+
 func TestGaugeOfCallsThatNeedAPerson(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		shop, reader := oncall.InMemory(t), sdkmetric.NewManualReader()
@@ -204,16 +218,23 @@ func TestGaugeOfCallsThatNeedAPerson(t *testing.T) {
 			t.Error("an interval of 0 is accepted")
 		}
 		watching, stop := context.WithCancel(t.Context())
-		go func() { _ = idemotel.WatchWaiting(watching, shop.Store, time.Minute, meters) }()
-		want := func(stuck, inDoubt float64) {
+		store := &failingScans{Store: shop.Store}
+		go func() { _ = idemotel.WatchWaiting(watching, store, time.Minute, meters) }()
+		want := func(indeterminate, inDoubt float64) {
 			t.Helper()
 			const name = "idem.calls.waiting idem.status="
-			wantGauges(t, reader, map[string]float64{name + "stuck": stuck, name + "in_doubt": inDoubt, name + "indeterminate": 0, name + "lapsed": 0})
+			wantGauges(t, reader, map[string]float64{name + "stuck": 0, name + "in_doubt": inDoubt, name + "indeterminate": indeterminate, name + "lapsed": 0})
 		}
 		want(0, 0)
-		shop.Leave(oncall.Send, "a")
-		shop.Leave(oncall.Send, "b")
+		shop.Leave(oncall.Payout, "a")
+		shop.Leave(oncall.Payout, "b")
 		shop.LeaveInDoubt("c")
+		time.Sleep(time.Minute)
+		want(2, 1)
+		store.down.Store(true)
+		time.Sleep(time.Minute)
+		wantGauges(t, reader, nil)
+		store.down.Store(false)
 		time.Sleep(time.Minute)
 		want(2, 1)
 		stop()

@@ -99,12 +99,12 @@ func (f answerForm) otherFailure(method *catalog.Method) (idemops.Answer, error)
 
 // parseResult reads a method's result. One in a binary codec is a JSON string in base64,
 // unless that codec has a form of its own.
-func parseResult(method *catalog.Method, text []byte) (idemops.Answer, error) {
+func parseResult(method *catalog.Method, text []byte) (answer idemops.Answer, err error) {
 	if method == nil {
 		return idemops.Answer{}, errors.New("this program does not have the method, so it can't check a result; " +
 			"use the page of the program that has it, which for an outbox needs idemadmin.WithWorker")
 	}
-	answer, err := idemops.Answer{Codec: method.CodecName}, error(nil)
+	answer.Codec = method.CodecName
 	switch own, hasText := method.Codec.(catalog.AnswerText); {
 	case hasText:
 		parsed, err := own.ParseAnswer(text)

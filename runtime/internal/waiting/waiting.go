@@ -99,7 +99,7 @@ func Survey(ctx context.Context, store idem.Store, query Query) (page Page, err 
 	}
 	j, unsupported := journal.Of(store)
 	if unsupported != nil {
-		return page, nil //nolint:nilerr // No worker can be made on this store, so nothing in it is stuck.
+		return page, nil // No worker can be made on this store, so nothing in it is stuck.
 	}
 	for stored, err := range journal.All(ctx, j, journal.Filter{StuckOnly: true}) {
 		if err != nil {
