@@ -339,17 +339,15 @@ func TestServiceInACgoFile(t *testing.T) {
 	}
 }
 
-// With -mod=mod, each of the two go commands that a run starts together wants to add the requirement.
+// With -mod=mod, the go command adds a missing requirement in the middle of a run.
 func TestGoModThatTheGoCommandUpdates(t *testing.T) {
 	t.Setenv("GOFLAGS", "-mod=mod")
-	for range 8 {
-		config := newModule(t, map[string]string{
-			"go.mod":     goMod + "\nreplace example.com/dep => ./dep\n",
-			"dep/go.mod": "module example.com/dep\n",
-			"dep/dep.go": "package dep\n",
-			"uses.go":    "package m\n\nimport _ \"example.com/dep\"\n",
-			"a.go":       service("m", "A"),
-		})
-		generate(t, config)
-	}
+	config := newModule(t, map[string]string{
+		"go.mod":     goMod + "\nreplace example.com/dep => ./dep\n",
+		"dep/go.mod": "module example.com/dep\n",
+		"dep/dep.go": "package dep\n",
+		"uses.go":    "package m\n\nimport _ \"example.com/dep\"\n",
+		"a.go":       service("m", "A"),
+	})
+	wantChanges(t, config, "a.idem.go missing")
 }

@@ -43,7 +43,6 @@ func newPlan(ctx context.Context, config Config) (*plan, error) {
 		return nil, err
 	}
 	loader := &gosource.Loader{Dir: config.Dir, Tags: config.Tags}
-	defer loader.Close()
 	p := &plan{config, loader, token.NewFileSet(), &diag.List{Dir: config.Dir}, map[string]*target{}, map[string]output{}}
 	if err := p.findTargets(ctx); err != nil {
 		return nil, err

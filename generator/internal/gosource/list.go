@@ -25,17 +25,6 @@ type Listed struct {
 // List finds the packages that patterns match, without following their imports.
 // Unlike go/packages, it needs one run of the go command for that.
 func (l *Loader) List(ctx context.Context, patterns []string) ([]Listed, error) {
-	l.guessImports(ctx, patterns)
-	all, err := l.list(ctx, patterns)
-	if err != nil && l.guess != nil {
-		// Under -mod=mod both commands may update go.mod, and the slower one then fails.
-		<-l.guess.done
-		return l.list(ctx, patterns)
-	}
-	return all, err
-}
-
-func (l *Loader) list(ctx context.Context, patterns []string) ([]Listed, error) {
 	args := append([]string{"list", "-e", "-find", "-json=Dir,ImportPath,GoFiles,CgoFiles,InvalidGoFiles,Error"}, l.buildFlags()...)
 	cmd := exec.CommandContext(ctx, "go", append(append(args, "--"), patterns...)...) //nolint:gosec // the user's own patterns, after "--"
 	var stderr bytes.Buffer
