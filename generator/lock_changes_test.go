@@ -127,6 +127,7 @@ var changesInGo = map[string]change{
 	"a key removed":  replacing("key=payout", "").breaks("the key was payout and is now the caller's"),
 	"a key added":    replacing("Transfer(", "//idem:dedupe key=ID\nTransfer(").breaks("the key was the caller's and is now id"),
 	"a default ttl":  replacing(" ttl=48h", "").breaks("ttl was 48h and is now 24h"),
+	"claiming last":  replacing("Transfer(", "//idem:dedupe claim=last\nTransfer("),
 	"a longer ttl":   replacing("48h", "forever"),
 	"other options":  replacing("48h", "2880m lease=1m handler-timeout=1m\n//idem:retry attempts=2", "402", "409"),
 

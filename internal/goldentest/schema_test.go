@@ -52,6 +52,7 @@ func TestSchemaAndParserAgree(t *testing.T) {
 		"dedupe: {mode: tx}", "dedupe: {mode: lease, lease: 1.5s, rerun: false}", "dedupe: {mode: none}", "dedupe: {mode: off}",
 		"dedupe: {mode: steps, recover-for: 1h, lease: 5s}", "dedupe: {mode: steps, recover_for: 1h}", "dedupe: {mode: steps, recover-for: forever}",
 		"dedupe: {isolation: read-committed}", "dedupe: {isolation: repeatable-read}", "dedupe: {isolation: serializable}", "dedupe: {isolation: snapshot}",
+		"dedupe: {claim: first}", "dedupe: {claim: last}", "dedupe: {claim: true}",
 		"dedupe: {ttl: forever}", "dedupe: {ttl: 1h30m}", "dedupe: {ttl: 30d}", "dedupe: {ttl: 100}", "dedupe: {ttl: -1h}", "dedupe: {ttl: }",
 		"dedupe: {handler_timeout: 1s}", "dedupe: {handler-timeout: forever}", "dedupe: {mode: lease, rerun: no}", "dedupe: {attempts: 1}", "dedupe: none", "dedupe:",
 		"retry: {attempts: 1}", "retry: {attempts: 0}", "retry: {attempts: 1.5}", "retry: {max_backoff: 1m, attempt-timeout: 500µs}",

@@ -85,6 +85,9 @@ func (e *emitter) dedupe(m *model.Method) []jen.Code {
 	if opt, ok := m.Settings["isolation"]; ok {
 		fields = append(fields, field("Isolation", e.qual(idemPkg, "Isolation"+model.Camel(opt.Value))))
 	}
+	if m.Settings["claim"].Value == "last" {
+		fields = append(fields, field("ClaimLast", e.builtin("true")))
+	}
 	if m.Settings["rerun"].Value == "false" {
 		fields = append(fields, field("NoRerun", e.builtin("true")))
 	}

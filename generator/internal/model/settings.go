@@ -38,6 +38,7 @@ var optionRules = map[string]optionRule{
 	"ttl":             {"dedupe", durationOrForever, []string{"tx", "lease", "steps"}},
 	"handler-timeout": {"dedupe", duration, nil},
 	"isolation":       {"dedupe", oneOf("read-committed", "repeatable-read", "serializable"), []string{"tx", "steps"}},
+	"claim":           {"dedupe", oneOf("first", "last"), []string{"tx"}},
 	"lease":           {"dedupe", duration, []string{"lease", "steps"}},
 	"rerun":           {"dedupe", oneOf("true", "false"), []string{"lease"}},
 	"recover-for":     {"dedupe", duration, []string{"steps"}},

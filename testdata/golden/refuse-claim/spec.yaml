@@ -1,0 +1,7 @@
+version: 1
+package: refuse
+services:
+  Spec:
+    methods:
+      Flag: {dedupe: {claim: true}}
+      Leased: {dedupe: {mode: lease, claim: last}}
