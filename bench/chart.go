@@ -3,20 +3,20 @@ package main
 import "fmt"
 
 // drawChart draws the shares of no dedupe as bars, with their quartiles, in SVG.
-func drawChart(f *field, shares [][]series) []byte {
-	const left, scale, step = 170, 440.0, 24
-	order := []string{noDedupe, withIdemgen, byHand, lookUpFirst, withDBOS}
+func drawChart(groups ...comparison) []byte {
+	const left, scale, step = 170, 340.0, 24
+	order := []string{noDedupe, claimingLast, withIdemgen, byHand, withDBOS}
 	svg := fmt.Appendf(nil, `<svg xmlns="http://www.w3.org/2000/svg" width="700" height="%d" font-family="sans-serif" font-size="13">
 <rect width="100%%" height="100%%" fill="white"/>
 <text x="12" y="24" font-weight="bold">Throughput on PostgreSQL with pgx, as a share of no dedupe (median and quartiles)</text>
-`, 44+len(shares)*(len(order)+1)*step+8*len(shares))
+`, 44+len(groups)*(len(order)+1)*step+8*len(groups))
 	y := 36
-	for group, callers := range callerCounts {
-		svg = fmt.Appendf(svg, "<text x=\"12\" y=\"%d\" fill=\"#555\">Callers: %d</text>\n", y+16, callers)
+	for _, group := range groups {
+		svg = fmt.Appendf(svg, "<text x=\"12\" y=\"%d\" fill=\"#555\">%s</text>\n", y+16, group.title)
 		for _, name := range order {
 			y += step
-			share, colour := shares[group][f.index(name)], "#b8c0c8"
-			if name == withIdemgen {
+			share, colour := group.shares[name], "#b8c0c8"
+			if name == withIdemgen || name == claimingLast {
 				colour = "#3b8fd9"
 			}
 			low, high := left+scale*share.quantile(0.25), left+scale*share.quantile(0.75)

@@ -17,10 +17,10 @@ const (
 	noDedupe      = "no dedupe"
 	lookUpFirst   = "look up, then insert"
 	byHand        = "insert first, by hand"
-	withSavepoint = "by hand, with a savepoint"
 	batchedByHand = "by hand, batched"
 	withDBOS      = "DBOS"
 	withIdemgen   = "idemgen"
+	claimingLast  = "idemgen, claim=last"
 )
 
 // A database is what the hand-written contenders need of a driver.
@@ -32,15 +32,18 @@ type database interface {
 }
 
 // An executor runs a statement, and returns the number of rows that it changed.
+// Those for database/sql also run a SELECT, with QueryRow, and return its number.
 type executor func(ctx context.Context, query string, args ...any) (int64, error)
 
 type statements struct {
-	credit, post          string
+	read, credit, post    string
+	readsFirst            bool
 	claim, finish, lookUp string
 	bytes, time           string // column types
 }
 
 var postgresStatements = statements{
+	read:   `SELECT balance FROM accounts WHERE id = $1`,
 	credit: `UPDATE accounts SET balance = balance + $1 WHERE id = $2`,
 	post:   `INSERT INTO ledger (account, amount, memo) VALUES ($1, $2, $3)`,
 	claim:  `INSERT INTO requests (scope, id, fingerprint, expires) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`,
@@ -50,7 +53,7 @@ var postgresStatements = statements{
 }
 
 func (s statements) withQuestionMarks(bytesType, timeType string) statements {
-	for _, query := range []*string{&s.credit, &s.post, &s.claim, &s.finish, &s.lookUp} {
+	for _, query := range []*string{&s.read, &s.credit, &s.post, &s.claim, &s.finish, &s.lookUp} {
 		*query = regexp.MustCompile(`\$\d`).ReplaceAllString(*query, "?")
 	}
 	s.bytes, s.time = bytesType, timeType
@@ -72,8 +75,11 @@ func (s statements) schema() []string {
 	}
 }
 
-// work is what every contender protects: two statements.
-func (s statements) work(ctx context.Context, exec executor, entry Entry) (Receipt, error) {
+// work is what every contender protects: two writes, and perhaps a read.
+func (s *statements) work(ctx context.Context, exec executor, entry Entry) (Receipt, error) {
+	if s.readsFirst {
+		must(exec(ctx, s.read, entry.Account))
+	}
 	if _, err := exec(ctx, s.credit, entry.Amount, entry.Account); err != nil {
 		return Receipt{}, err
 	}
@@ -102,7 +108,7 @@ func newField(db database, s statements) *field {
 		}))
 	}
 	f := &field{statements: s, db: db}
-	f.contenders = []contender{{noDedupe, f.postUnprotected}, {lookUpFirst, f.lookUpThenPost}, {byHand, f.insertFirst(false)}, {withSavepoint, f.insertFirst(true)}}
+	f.contenders = []contender{{noDedupe, f.postUnprotected}, {lookUpFirst, f.lookUpThenPost}, {byHand, f.insertThenPost}}
 	return f
 }
 
@@ -136,15 +142,9 @@ var (
 	tenant       = []byte{}
 )
 
-// insertFirst has a fingerprint, a stored reply and an expiry. Unlike idemgen it
-// lets a duplicate wait on a connection, and without a savepoint it could record no failure.
-func (f *field) insertFirst(savepoint bool) poster {
-	return func(ctx context.Context, key string, entry Entry) (Receipt, error) {
-		return f.insertThenPost(ctx, key, entry, savepoint)
-	}
-}
-
-func (f *field) insertThenPost(ctx context.Context, key string, entry Entry, savepoint bool) (receipt Receipt, err error) {
+// insertThenPost has a fingerprint, a stored reply and an expiry. Unlike idemgen it
+// lets a duplicate wait on a connection, and records no failure.
+func (f *field) insertThenPost(ctx context.Context, key string, entry Entry) (receipt Receipt, err error) {
 	id := []byte(key)
 	err = f.db.inTx(ctx, func(exec executor) error {
 		inserted, err := exec(ctx, f.claim, tenant, id, fingerprintOf(entry), time.Now().Add(24*time.Hour).UTC())
@@ -153,11 +153,6 @@ func (f *field) insertThenPost(ctx context.Context, key string, entry Entry, sav
 		}
 		if inserted == 0 {
 			return errDuplicate
-		}
-		if savepoint {
-			if _, err := exec(ctx, "SAVEPOINT claimed"); err != nil {
-				return err
-			}
 		}
 		if receipt, err = f.work(ctx, exec, entry); err != nil {
 			return err
@@ -176,7 +171,7 @@ func (f *field) lookUpThenPost(ctx context.Context, key string, entry Entry) (Re
 	if receipt, found, err := f.replay(ctx, key, entry); found || err != nil {
 		return receipt, err
 	}
-	return f.insertThenPost(ctx, key, entry, false)
+	return f.insertThenPost(ctx, key, entry)
 }
 
 func (f *field) replay(ctx context.Context, key string, entry Entry) (receipt Receipt, found bool, err error) {

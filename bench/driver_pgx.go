@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/idemgen/idemgen/internal/testdb"
+	"github.com/idemgen/idemgen/runtime/idem"
 	"github.com/idemgen/idemgen/runtime/store/pgxstore"
 )
 
@@ -46,7 +47,9 @@ func pgxField(d testdb.Database) *field {
 	pool := must(pgxpool.NewWithConfig(background, config))
 	f := newField(pgxDatabase{pool}, postgresStatements)
 	f.closers = append(f.closers, pool.Close)
-	f.contenders = append(f.contenders, contender{batchedByHand, f.postBatched}, contender{withIdemgen, f.throughPgxStore(f.pgxStore())})
+	store := f.pgxStore()
+	f.contenders = append(f.contenders,
+		contender{batchedByHand, f.postBatched}, contender{withIdemgen, f.throughPgxStore(store)}, contender{claimingLast, f.claimLast(store)})
 	return f
 }
 
@@ -86,4 +89,13 @@ func (f *field) throughPgxStore(store *pgxstore.Store) poster {
 	return throughIdemgen(store, func(ctx context.Context, entry Entry) (Receipt, error) {
 		return f.work(ctx, pgxExecutor(store.DB(ctx).Exec), entry)
 	})
+}
+
+func (f *field) claimLast(store *pgxstore.Store) poster {
+	server := must(NewQuickLedgerServer(ledgerFunc(func(ctx context.Context, entry Entry) (Receipt, error) {
+		return f.work(ctx, pgxExecutor(store.DB(ctx).Exec), entry)
+	}), store, idem.Unscoped))
+	return func(ctx context.Context, key string, entry Entry) (Receipt, error) {
+		return server.Post(idem.ContextWithKey(ctx, key), entry)
+	}
 }

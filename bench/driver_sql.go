@@ -20,7 +20,11 @@ type sqlDatabase struct {
 }
 
 func sqlExecutor(db sqlstore.DB) executor {
-	return func(ctx context.Context, query string, args ...any) (int64, error) {
+	return func(ctx context.Context, query string, args ...any) (number int64, err error) {
+		if strings.HasPrefix(query, "SELECT") {
+			err = db.QueryRowContext(ctx, query, args...).Scan(&number)
+			return number, err
+		}
 		return rowsAffected(db.ExecContext(ctx, query, args...))
 	}
 }
@@ -49,7 +53,7 @@ func (db sqlDatabase) inTx(ctx context.Context, run func(executor) error) error 
 		if statement := db.prepared[query]; statement != nil {
 			return rowsAffected(tx.StmtContext(ctx, statement).ExecContext(ctx, args...))
 		}
-		return rowsAffected(tx.ExecContext(ctx, query, args...))
+		return sqlExecutor(tx)(ctx, query, args...)
 	})
 	if err != nil {
 		return errors.Join(err, tx.Rollback())

@@ -28,6 +28,7 @@ var sections = []struct {
 	run  func()
 }{
 	{"pgx", measurePgx},
+	{"release", measureRelease},
 	{"sql-postgres", measureSQLPostgres},
 	{"sql-mariadb", measureSQLMariaDB},
 	{"sql-sqlite", measureSQLite},

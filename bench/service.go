@@ -16,6 +16,14 @@ type Ledger interface {
 	Post(ctx context.Context, req Entry) (Receipt, error)
 }
 
+// QuickLedger is the same service, with its claim last.
+//
+//idem:service
+type QuickLedger interface {
+	//idem:dedupe claim=last
+	Post(ctx context.Context, req Entry) (Receipt, error)
+}
+
 // An Entry is a request of five fields.
 type Entry struct {
 	Account  int64  `json:"account"`

@@ -6,7 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -31,49 +31,78 @@ func (f *field) workloads() (names []string, workloads []workload) {
 	return append(names, idemgenReplay), append(workloads, f.poster(withIdemgen).calls(1))
 }
 
-// compare prints the throughputs, and returns the shares of no dedupe for each caller count.
-func (f *field) compare() (shares [][]series) {
-	names, workloads := f.workloads()
-	for _, callers := range callerCounts {
-		trials, meters := make([]trial, len(workloads)), make([]cpuMeter, len(workloads))
-		for i, work := range workloads {
-			trials[i] = meters[i].watch(throughput(callers, work))
-		}
-		rates := interleave(trials...)
-		header("Callers: "+strconv.Itoa(callers), "Calls/s", "Of no dedupe", "idemgen over it", "CPU µs: client + server")
-		shares = append(shares, nil)
-		for i, name := range names {
-			share := rates[i].over(rates[f.index(noDedupe)])
-			shares[len(shares)-1] = append(shares[len(shares)-1], share)
-			row(name, rates[i].rate(), share.String(), rates[f.index(withIdemgen)].over(rates[i]).String(), meters[i].String())
-		}
-	}
-	return shares
+// A comparison is one table of throughputs.
+type comparison struct {
+	title  string
+	shares map[string]series // Each contender has its share of no dedupe.
 }
 
-// compareOnServer also counts what each call costs, on a second server behind a proxy.
-func compareOnServer(engine *testdb.Engine, open func(testdb.Database) *field, commitCounter func(testdb.Database) func() int,
-	countingSettings ...string,
-) (*field, [][]series) {
-	server := startServer(engine)
-	timed := open(must(server.CreateDatabase(background)))
-	shares := timed.compare()
-	timed.close()
-	server.Stop()
+func (f *field) compare(title string, callers int) comparison {
+	names, workloads := f.workloads()
+	trials, meters, latencies := make([]trial, len(names)), make([]cpuMeter, len(names)), make([]latencyMeter, len(names))
+	for i, work := range workloads {
+		trials[i] = meters[i].watch(throughput(callers, latencies[i].watch(work)))
+	}
+	rates, shares := interleave(trials...), map[string]series{}
+	header(title, "Calls/s", "Of no dedupe", "idemgen over it", "99th percentile, ms", "CPU µs: client + server")
+	for i, name := range names {
+		shares[name] = rates[i].over(rates[f.index(noDedupe)])
+		row(name, rates[i].rate(), shares[name].String(), rates[f.index(withIdemgen)].over(rates[i]).String(), latencies[i].String(), meters[i].String())
+	}
+	return comparison{title, shares}
+}
 
-	server = startServer(engine, countingSettings...)
-	defer server.Stop()
+const sameCores = "8 callers, on the database's own two cores"
+
+func (f *field) compareWithAndWithoutARead() {
+	f.compare(sameCores, 8)
+	f.readsFirst = true
+	f.compare("The same, with a QueryRow", 8)
+	f.readsFirst = false
+}
+
+// compareOverALink puts a millisecond between the callers and their database.
+func compareOverALink(server *testdb.Server, open func(testdb.Database) *field) comparison {
+	proxy := must(testdb.StartProxy(server.Addr()))
+	defer proxy.Close()
+	f := open(must(server.CreateDatabase(background)).Via(proxy.Addr()))
+	defer f.close()
+	proxy.Delay(time.Millisecond)
+	roundTrip := 1e3 / rateOf(200, func() { f.number("SELECT 1") })
+	return f.compare(fmt.Sprintf("8 callers, with a round trip of %.1f ms", roundTrip), 8)
+}
+
+// A counter reads a database's log.
+type counter struct {
+	name string
+	open func(testdb.Database) func() int
+}
+
+// countPerCall counts what each call costs, through a proxy.
+func countPerCall(server *testdb.Server, open func(testdb.Database) *field, counters ...counter) {
 	database, proxy := must(server.CreateDatabase(background)), must(testdb.StartProxy(server.Addr()))
 	defer proxy.Close()
-	counted := open(database.Via(proxy.Addr()))
-	defer counted.close()
-	commits := commitCounter(database)
-	header("Per call", "Commits", "Round trips", "Allocations")
-	names, workloads := counted.workloads()
-	for i, name := range names {
-		row(slices.Insert(perCall(workloads[i], commits, proxy.RoundTrips, allocations), 0, name)...)
+	f := open(database.Via(proxy.Addr()))
+	defer f.close()
+	columns, counts := []string{"Per call"}, []func() int{}
+	for _, c := range counters {
+		columns, counts = append(columns, c.name), append(counts, c.open(database))
 	}
-	return timed, shares
+	header(append(columns, "Round trips", "Allocations")...)
+	names, workloads := f.workloads()
+	for i, name := range names {
+		row(slices.Insert(perCall(workloads[i], append(counts, proxy.RoundTrips, allocations)...), 0, name)...)
+	}
+}
+
+var postgresCounters = []counter{{"Commits", postgresCommits}, {"Bytes of WAL", postgresLogBytes}}
+
+func postgresLogBytes(d testdb.Database) func() int {
+	db := openSQL(d)
+	return func() (n int) {
+		check(db.QueryRow(`SELECT (pg_current_wal_insert_lsn() - '0/0')::bigint`).Scan(&n))
+		return n
+	}
 }
 
 // postgresCommits counts the commit records in the write-ahead log.
@@ -100,15 +129,41 @@ func mariaDBCommits(d testdb.Database) func() int {
 }
 
 func measurePgx() {
-	f, shares := compareOnServer(testdb.Postgres, func(d testdb.Database) *field { return pgxField(d).withDBOS() }, postgresCommits)
+	open := func(d testdb.Database) *field { return pgxField(d).withDBOS() }
+	server := startServer(testdb.Postgres)
+	defer server.Stop()
+	f := open(must(server.CreateDatabase(background)))
+	near := f.compare(sameCores, 8)
+	f.close()
+	far := compareOverALink(server, open)
+	countPerCall(server, open, postgresCounters...)
 	if *chartPath != "" {
-		check(os.WriteFile(*chartPath, drawChart(f, shares), 0o644))
+		check(os.WriteFile(*chartPath, drawChart(far, near), 0o644))
 	}
 }
 
-func measureSQLPostgres() { compareOnServer(testdb.Postgres, sqlField, postgresCommits) }
+func compareSQL(engine *testdb.Engine) {
+	server := startServer(engine)
+	defer server.Stop()
+	f := sqlField(must(server.CreateDatabase(background)))
+	f.compareWithAndWithoutARead()
+	f.close()
+	compareOverALink(server, sqlField)
+}
 
-func measureSQLMariaDB() { compareOnServer(testdb.MariaDB, sqlField, mariaDBCommits, "log_bin=binlog") }
+func measureSQLPostgres() {
+	compareSQL(testdb.Postgres)
+	server := startServer(testdb.Postgres)
+	defer server.Stop()
+	countPerCall(server, sqlField, postgresCounters...)
+}
+
+func measureSQLMariaDB() {
+	compareSQL(testdb.MariaDB)
+	server := startServer(testdb.MariaDB, "log_bin=binlog")
+	defer server.Stop()
+	countPerCall(server, sqlField, counter{"Commits", mariaDBCommits})
+}
 
 func inScratchFolder(run func(folder string)) {
 	folder := must(os.MkdirTemp("", "idemgen-bench"))
@@ -120,7 +175,7 @@ func measureSQLite() {
 	inScratchFolder(func(folder string) {
 		f := sqliteField(filepath.Join(folder, "bench.db"))
 		defer f.close()
-		f.compare()
+		f.compareWithAndWithoutARead()
 		header("Per call", "Allocations")
 		names, workloads := f.workloads()
 		for i, name := range names {

@@ -5,6 +5,7 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // A Proxy relays TCP connections to a server, and fails as a network does.
@@ -12,6 +13,7 @@ type Proxy struct {
 	listener   net.Listener
 	target     string
 	roundTrips atomic.Int64
+	delay      atomic.Int64
 
 	mu      sync.Mutex
 	resumed *sync.Cond
@@ -58,6 +60,9 @@ func (p *Proxy) Addr() string { return p.listener.Addr().String() }
 
 // RoundTrips returns how often, so far, a server has spoken after its client.
 func (p *Proxy) RoundTrips() int { return int(p.roundTrips.Load()) }
+
+// Delay holds each request back for d, as a network between two hosts would.
+func (p *Proxy) Delay(d time.Duration) { p.delay.Store(int64(d)) }
 
 // Cut closes every open connection at both ends. New ones are still accepted.
 func (p *Proxy) Cut() {
@@ -123,6 +128,9 @@ func (p *Proxy) relay(l *link, from, to net.Conn) {
 		n, err := from.Read(buffer)
 		if !p.admit(l, from, buffer[:n]) || err != nil {
 			return
+		}
+		if from == l.client {
+			time.Sleep(time.Duration(p.delay.Load()))
 		}
 		if _, err := to.Write(buffer[:n]); err != nil {
 			return
