@@ -18,9 +18,9 @@ export GORACE ?= atexit_sleep_ms=0
 
 # Packages that the race detector would only slow down. None of them links a database driver or
 # gRPC, so those are compiled once. Every package that is not listed here runs with the detector.
-SEQUENTIAL := ./cmd/... ./generator/... ./templates/...
+SEQUENTIAL := ./cmd/... ./generator/... ./runtime/internal/durablesim ./templates/...
 SEQUENTIAL_INTERNAL := ./apitest ./doctest ./goldentest ./simulation
-LONG_INTERNAL := ./fleettest ./installtest ./openapitest ./soak ./valuetest
+LONG_INTERNAL := ./browsertest ./fleettest ./installtest ./openapitest ./soak ./valuetest
 
 # $(call all_but,MODULE,PATTERNS) lists the other packages of a module.
 all_but = $(filter-out $(shell go list -C $(1) $(2)),$(shell go list -C $(1) ./...))
@@ -39,10 +39,11 @@ test:
 	@go test $(RACE) $(TEST) $(call all_but,.,$(SEQUENTIAL))
 	@$(WITH_SERVERS) go test $(RACE) $(TEST) $(call all_but,internal,$(SEQUENTIAL_INTERNAL) $(LONG_INTERNAL))
 
-# The generator and the simulation do start goroutines, so they meet the race detector here.
+# The generator and the simulations do start goroutines, so they meet the race detector here.
 test-long: test-jsonv2
 	go test $(RACE) $(TEST) ./generator
 	go test -C internal $(RACE) $(TEST) ./simulation
+	go test $(RACE) $(TEST) ./runtime/internal/durablesim -run 'Promises|Repeats' -histories 1500
 	$(WITH_SERVERS) $(MAKE) --no-print-directory -C "$(CURDIR)" long-on-servers
 
 # examples/integrations requires the newest go-redis, so the Redis tests run there once more.
@@ -54,7 +55,7 @@ long-on-servers:
 
 # Stored fingerprints and replies must not depend on which encoding/json a program is built with.
 test-jsonv2:
-	GOEXPERIMENT=jsonv2 go test $(TEST) ./runtime/idem ./runtime/idemhttp ./runtime/internal/...
+	GOEXPERIMENT=jsonv2 go test $(TEST) ./runtime/idem ./runtime/idemhttp ./runtime/durable $(filter-out %/durablesim,$(shell go list ./runtime/internal/...))
 
 test-cluster:
 	go test -C internal -tags cluster -count=1 -timeout 30m -v ./clustertest
