@@ -90,3 +90,82 @@ func (s *LedgerServer) LookupPost(ctx context.Context, key string) (Receipt, err
 func (s *LedgerServer) ResolvePost(ctx context.Context, key string, opts ...idem.ResolveOption) (Receipt, error) {
 	return ledgerPost.Resolve(ctx, s.server, key, opts...)
 }
+
+// quickLedgerPost declares QuickLedger.Post to the client and the server.
+var quickLedgerPost = &idem.Method[Entry, Receipt]{
+	Service: "QuickLedger",
+	Name:    "Post",
+	Dedupe:  idem.Dedupe{Mode: idem.ModeTx, ClaimLast: true},
+}
+
+// QuickLedgerClient calls a remote [QuickLedger].
+// It gives each call one key, and retries under that key.
+//
+// QuickLedger is the same service, with its claim last.
+type QuickLedgerClient struct {
+	client *idem.Client
+}
+
+var _ QuickLedger = (*QuickLedgerClient)(nil)
+
+// NewQuickLedgerClient returns a client that sends its calls through transport.
+func NewQuickLedgerClient(transport idem.Transport, opts ...idem.ClientOption) *QuickLedgerClient {
+	return &QuickLedgerClient{idem.NewClient(transport, opts...)}
+}
+
+// Post implements [QuickLedger].
+func (c *QuickLedgerClient) Post(ctx context.Context, req Entry) (Receipt, error) {
+	return quickLedgerPost.Call(ctx, c.client, req)
+}
+
+// LookupPost returns the recorded answer of the Post call with this key.
+// It only reads: without an answer, the outcome stays unknown.
+func (c *QuickLedgerClient) LookupPost(ctx context.Context, key string) (Receipt, error) {
+	return quickLedgerPost.Lookup(ctx, c.client, key)
+}
+
+// ResolvePost settles the Post call with this key.
+// It returns the answer, or sees to it that a call which has not run never will.
+func (c *QuickLedgerClient) ResolvePost(ctx context.Context, key string, opts ...idem.ResolveOption) (Receipt, error) {
+	return quickLedgerPost.Resolve(ctx, c.client, key, opts...)
+}
+
+// QuickLedgerServer wraps a [QuickLedger], so that it acts on each key once.
+//
+// QuickLedger is the same service, with its claim last.
+type QuickLedgerServer struct {
+	server *idem.Server
+}
+
+var _ QuickLedger = (*QuickLedgerServer)(nil)
+
+// NewQuickLedgerServer wraps impl. Records are kept in store, and scope says whose call each is.
+func NewQuickLedgerServer(impl QuickLedger, store idem.Store, scope idem.Scope, opts ...idem.ServerOption) (*QuickLedgerServer, error) {
+	server, err := idem.NewServer(store, scope, []idem.Handler{
+		quickLedgerPost.Handler(impl.Post),
+	}, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return &QuickLedgerServer{server}, nil
+}
+
+// IdemServer returns the server for a transport to serve.
+func (s *QuickLedgerServer) IdemServer() *idem.Server { return s.server }
+
+// Post implements [QuickLedger].
+func (s *QuickLedgerServer) Post(ctx context.Context, req Entry) (Receipt, error) {
+	return quickLedgerPost.Call(ctx, s.server, req)
+}
+
+// LookupPost returns the recorded answer of the Post call with this key.
+// It only reads: without an answer, the outcome stays unknown.
+func (s *QuickLedgerServer) LookupPost(ctx context.Context, key string) (Receipt, error) {
+	return quickLedgerPost.Lookup(ctx, s.server, key)
+}
+
+// ResolvePost settles the Post call with this key.
+// It returns the answer, or sees to it that a call which has not run never will.
+func (s *QuickLedgerServer) ResolvePost(ctx context.Context, key string, opts ...idem.ResolveOption) (Receipt, error) {
+	return quickLedgerPost.Resolve(ctx, s.server, key, opts...)
+}

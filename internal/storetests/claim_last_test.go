@@ -3,6 +3,8 @@ package storetests
 import (
 	"context"
 	"errors"
+	"net/http"
+	"net/http/httptest"
 	"testing"
 	"time"
 
@@ -10,6 +12,7 @@ import (
 
 	"github.com/idemgen/idemgen/internal/sqltest"
 	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/idemhttp"
 )
 
 func claimLast(key string) idem.Claim {
@@ -121,5 +124,37 @@ func TestFirstRecordedAnswerWinsOverAFailure(t *testing.T) {
 			t.Errorf("%s: Commit gave %v, and the reply is %q", kind.Name, err, record.Reply)
 		}
 		f.Want("key", idem.StateAnswered, 0)
+	}
+}
+
+// The handler fails because its row is still there, long after the record was purged.
+func TestExpiredKeyIsRefusedWhateverItsHandlerReturns(t *testing.T) {
+	f := openPgx(t)
+	pay := &idem.Method[string, string]{Service: "Bank", Name: "Pay", Dedupe: idem.Dedupe{ClaimLast: true}}
+	server, err := idem.NewServer(f.Store, idem.Unscoped, []idem.Handler{pay.Handler(func(ctx context.Context, _ string) (string, error) {
+		return "", f.Exec(ctx, "INSERT INTO accounts VALUES (1, 0)")
+	})})
+	must(t, err)
+	if _, err := pay.Call(idem.ContextWithKey(t.Context(), "sf-0000000000000000001"), server, ""); !errors.Is(err, idem.ErrKeyExpired) {
+		t.Errorf("the call gave %v", err)
+	}
+}
+
+func TestMiddlewareReplaysThoughTheDuplicatePanics(t *testing.T) {
+	f := openPgx(t)
+	protect, err := idemhttp.NewMiddleware(f.Store, idem.Unscoped, idem.Dedupe{ClaimLast: true})
+	must(t, err)
+	handler := protect(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if err := f.Exec(r.Context(), "INSERT INTO accounts VALUES (3, 0)"); err != nil {
+			panic(err)
+		}
+		w.WriteHeader(http.StatusCreated)
+	}))
+	for range 2 {
+		request, response := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/accounts", nil), httptest.NewRecorder()
+		request.Header.Set(idemhttp.HeaderKey, "key")
+		if handler.ServeHTTP(response, request); response.Code != http.StatusCreated {
+			t.Errorf("the status is %d", response.Code)
+		}
 	}
 }

@@ -347,3 +347,18 @@ func TestUpdateThatChangesNothingStillCounts(t *testing.T) {
 		}
 	})
 }
+
+// A handler that takes any error of a query for "no such account" must not make an outage final.
+func TestFailureIsNotRecordedAfterTheConnectionIsLost(t *testing.T) {
+	sqltest.Each(t, []sqltest.Kind{sqltest.Postgres, sqltest.PGX}, func(t *testing.T, kind sqltest.Kind) {
+		f := kind.Open(t, sqltest.Options{})
+		tx, ctx := f.Hold(sqltest.Claim("key"))
+		if f.Read(ctx, "SELECT pg_terminate_backend(pg_backend_pid())", new(bool)) == nil {
+			t.Fatal("the connection survived")
+		}
+		if tx.Commit(ctx, idem.Commit{Reply: []byte("declined"), Discard: true}) == nil {
+			t.Error("the failure was recorded")
+		}
+		f.Want("key", idem.StateAbsent, 0)
+	})
+}

@@ -81,7 +81,7 @@ func (c *serverCall) serveInTx(ctx context.Context) Response {
 			if lookErr != nil {
 				return c.storeFailed(ctx, fmt.Errorf("%w; the handler's run had ended with: %s", lookErr, err.Error()))
 			}
-			if existing.Token != 0 && existing.Token != c.claim.Token {
+			if existing.Token != 0 && existing.Token != c.claim.Token || existing.State == StateAbsent && c.claim.hasExpiredAt(existing.Now) {
 				return c.answerDuplicate(ctx, existing)
 			}
 		}
@@ -143,7 +143,7 @@ func (c *serverCall) answerDuplicate(ctx context.Context, existing Record) Respo
 // answerOutsideWindow explains a claim that was not written though no record exists.
 func (c *serverCall) answerOutsideWindow(now time.Time, tooEarly error) Response {
 	switch claim := &c.claim; {
-	case !claim.NotAfter.IsZero() && now.After(claim.NotAfter):
+	case claim.hasExpiredAt(now):
 		return refuse(ErrKeyExpired)
 	case now.Before(claim.NotBefore):
 		return Response{Problem: explain(tooEarly, "the call is dated more than %s ahead of the store's clock, which reads %s",

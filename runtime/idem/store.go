@@ -115,8 +115,8 @@ type Record struct {
 	// A record counts until it is purged, even after it expires.
 	Created, Expires time.Time
 
-	// Now is the store's clock. Only [StateAbsent] from Insert or Begin needs it,
-	// read no earlier than the window was judged.
+	// Now is the store's clock. Only [StateAbsent] needs it: from Insert or Begin, read no
+	// earlier than the window was judged, and from Get if the store heeds [Claim.Last].
 	Now time.Time
 }
 
@@ -150,6 +150,10 @@ type Claim struct {
 	// Last allows Begin to leave the insert until Commit. If the claim can't be written then,
 	// nothing commits and the transaction has Conflicted. A store may ignore it.
 	Last bool
+}
+
+func (c *Claim) hasExpiredAt(now time.Time) bool {
+	return !c.NotAfter.IsZero() && now.After(c.NotAfter)
 }
 
 // An Update rewrites a record that has a given token and state.

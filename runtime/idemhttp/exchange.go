@@ -132,7 +132,8 @@ func checkRouter(w http.ResponseWriter) error {
 
 // answer sends what the server has made of the request.
 func (e *exchange) answer(outcome idem.Response) {
-	if e.panicked != nil {
+	// A duplicate whose claim came last may have panicked, and its key has an answer all the same.
+	if e.panicked != nil && outcome.Problem != nil && (outcome.Problem.Is(idem.ErrInternal) || outcome.Problem.Is(idem.ErrUnavailable)) {
 		panic(e.panicked)
 	}
 	encoded, problem := outcome.Body, outcome.Problem

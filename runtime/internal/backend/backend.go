@@ -69,9 +69,8 @@ type SQL interface {
 	// Joined returns the transaction that ctx has on this database, or nil.
 	Joined(ctx context.Context) Querier
 
-	// Reserve keeps one connection from transactions for as long as a lease lasts,
-	// so that the lease can be renewed. Zero ends the reservation.
-	Reserve(holder int64, lease time.Duration)
+	// Reserve keeps one connection from transactions for as long as a lease lasts, so that the lease can be renewed.
+	Reserve(lease time.Duration)
 }
 
 // Priority says who goes first when connections are scarce.

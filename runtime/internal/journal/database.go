@@ -5,7 +5,6 @@ import (
 	"embed"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/idemgen/idemgen/runtime/internal/backend"
 )
@@ -65,10 +64,7 @@ func (d *database) read(ctx context.Context, read func(context.Context, backend.
 
 // write commits statements that belong to a run.
 func (d *database) write(ctx context.Context, statements ...backend.Statement) error {
-	if d.sql.byIndex != "" {
-		statements = slices.Insert(statements, 0, statement(d.sql.byIndex))
-	}
-	return lostIfNoMatch(d.db.Write(ctx, backend.Begun, statements...))
+	return lostIfNoMatch(d.db.Write(ctx, backend.Begun, d.sql.onIndexes(statements...)...))
 }
 
 func (d *database) transact(ctx context.Context, priority backend.Priority, work func(context.Context, backend.Querier) ([]backend.Statement, error)) error {

@@ -12,8 +12,6 @@ import (
 )
 
 func (d *database) Accept(ctx context.Context, claim idem.Claim, call Call, hold time.Duration) (idem.Record, error) {
-	// The store would keep a connection for the record's lease, which is never renewed.
-	defer d.db.Reserve(claim.Token, 0)
 	return d.db.Insert(ctx, neverLapsing(claim), statement(d.sql.accept, insertArgs(call, hold, idem.Forever)...))
 }
 
@@ -41,8 +39,7 @@ func (d *database) Renew(ctx context.Context, run Call, hold time.Duration) erro
 	return d.write(ctx, mustMatch(d.sql.renew, run.ID, run.Token, delayArg(hold)))
 }
 
-// Reserve lets all runs with the same lease share one reservation, which each extends.
-func (d *database) Reserve(lease time.Duration) { d.db.Reserve(int64(lease), lease) }
+func (d *database) Reserve(lease time.Duration) { d.db.Reserve(lease) }
 
 func (d *database) Record(ctx context.Context, run Call, step Step) error {
 	return lostIfNoMatch(d.db.Write(ctx, backend.Begun, mustMatch(d.sql.recordStep, stepArgs(run, step)...)))
@@ -86,5 +83,5 @@ func (t databaseTx) CommitStep(ctx context.Context, run Call, step Step, discard
 }
 
 func (t databaseTx) CommitRemoval(ctx context.Context, run Call) error {
-	return lostIfNoMatch(t.Tx.Commit(ctx, false, mustMatch(t.sql.remove, run.ID, run.Token)))
+	return lostIfNoMatch(t.Tx.Commit(ctx, false, t.sql.onIndexes(mustMatch(t.sql.remove, run.ID, run.Token))...))
 }

@@ -10,7 +10,7 @@ import (
 // A flavor is what differs between databases in the journal's own SQL.
 type flavor struct {
 	indexableNow string // It stands in for the dialect's clock, if an index can't be searched by that.
-	dueIndex     string // It follows the table's name, to keep a claim on the index.
+	dueIndex     string // It follows the table's name, and makes the search for due calls use their index.
 	shareLock    string
 	updateLock   string
 	skipLocked   string
@@ -139,6 +139,14 @@ func (s *statements) due(queues []Queue) string {
 		columns[i] = fmt.Sprintf(`CASE WHEN (SELECT MIN(due) FROM idem_records_pending WHERE queue = %d) <= %s THEN 1 ELSE 0 END`, queue, s.Now)
 	}
 	return s.Rename(`SELECT ` + strings.Join(columns, ", "))
+}
+
+// onIndexes returns the statements, after any that keeps them from reading a whole table.
+func (s *statements) onIndexes(statements ...backend.Statement) []backend.Statement {
+	if s.byIndex == "" {
+		return statements
+	}
+	return append([]backend.Statement{statement(s.byIndex)}, statements...)
 }
 
 // forEach returns statements that apply query to all the IDs.

@@ -129,9 +129,9 @@ func (t *transaction) openWith(ctx context.Context, statements ...*pgx.QueuedQue
 	return results
 }
 
-// secure comes before anything that could end the transaction. A commit by the handler must take
-// the claim with it, or the call could run again. And only this transaction will have the
-// savepoint, so that the store's own commit can tell if the handler has begun another.
+// secure comes before anything that could end the transaction. It writes a claim that is owed,
+// since the call could run again if the handler committed without it. It also marks a savepoint.
+// If that is gone when the store commits, the handler has ended this transaction and begun another.
 func (t *transaction) secure(ctx context.Context) error {
 	if t.secured {
 		return nil

@@ -6,7 +6,7 @@ import "github.com/jackc/pgx/v5"
 // which tells the transaction when that happens.
 type holder struct {
 	t     *transaction     // It is nil once it has been told.
-	batch pgx.BatchResults // It is set if the results are the last of a batch that the handler does not know of.
+	batch pgx.BatchResults // It is set if the statement was sent in one batch with BEGIN. That batch must be closed too.
 }
 
 func (h *holder) leave(err error) {

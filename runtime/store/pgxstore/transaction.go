@@ -67,6 +67,10 @@ func (t *transaction) Discard(ctx context.Context) error {
 		if t.secured {
 			_, err = t.raw.Exec(ctx, records.RollbackToSavepoint)
 		}
+		if err == nil && t.opening == nil {
+			// This fails if the connection was lost, which may be the real cause of the handler's error.
+			err = t.raw.Rollback(ctx)
+		}
 		return err
 	})
 }
@@ -89,7 +93,7 @@ func (t *transaction) end(ctx context.Context, last func(context.Context) error)
 		defer t.rollBackIfOpen(ctx)
 		return last(ctx)
 	})
-	// Whatever the server has refused, a rerun that claims first will say truly whether the call is a duplicate.
+	// If the server refused a claim that came last, the call is probably a duplicate. A rerun claims first, and finds out.
 	t.conflicted = postgres.IsConflict(err) || t.claimOwed && postgres.Code(err) != ""
 	return err
 }
@@ -101,7 +105,8 @@ func (t *transaction) commit(ctx context.Context, last ...backend.Statement) err
 		batch.Queue(records.ReleaseSavepoint) // This fails if the handler has begun another transaction.
 	}
 	queue(batch, last)
-	if t.exposed { // After a batched COMMIT, raw would go on taking statements.
+	if t.exposed {
+		// Only its own Commit closes the pgx.Tx that the handler has. Otherwise that would go on running statements, each committed by itself.
 		if err := t.raw.SendBatch(ctx, batch).Close(); err != nil {
 			return err
 		}
@@ -204,15 +209,17 @@ func (t *transaction) learnFrom(err error) {
 	case postgres.IsConflict(err):
 		t.conflicted = true
 	case t.claimOwed && t.engine.sql.ReadOnly(err):
-		t.conflicted = true // It takes a claim that comes first to make the store look for the new primary.
+		t.conflicted = true // The rerun claims first, and the store looks for the new primary when that is refused.
 	default:
 		return
 	}
 	t.abort(context.Background(), err)
 }
 
+// checkOpen notices that the handler has ended the transaction. A connection that
+// was lost has no status to go by, and its statements fail by themselves.
 func (t *transaction) checkOpen() {
-	if t.ended == nil && t.opening == nil && !t.isOpenOnServer() {
+	if t.ended == nil && t.opening == nil && !t.isOpenOnServer() && !t.session.IsClosed() {
 		t.abort(context.Background(), records.ErrEndedByHandler)
 	}
 }

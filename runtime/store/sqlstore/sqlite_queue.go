@@ -46,9 +46,13 @@ type sqliteQueue struct {
 func (e *sqliteEngine) queue() records.Queue {
 	writer := admission.NewGate(e.file, func() int { return 1 }, e.config.Timeout)
 	readers := admission.NewGate(e.db, func() int { return e.size() - 1 }, e.config.Timeout) // One is for the writer.
-	return records.Queue{Writers: writer, Readers: readers, Around: func(table *records.Table) idem.TxStore {
+	around := func(table *records.Table) idem.TxStore {
 		return &sqliteQueue{Table: table, name: e.sql.Table, file: e.file, writer: writer, readers: readers}
-	}}
+	}
+	accept := func(ctx context.Context, table *records.Table, claim idem.Claim) (idem.Record, error) {
+		return around(table).Insert(ctx, claim) // With one writer, all new work is in the same line.
+	}
+	return records.Queue{Writers: writer, Readers: readers, Around: around, Accept: accept}
 }
 
 func (q *sqliteQueue) Get(ctx context.Context, id idem.RecordID) (idem.Record, error) {

@@ -73,7 +73,7 @@ const finish = records.InsertInto + `VALUES ($1, $2, $3, $4, 0, '', $6, NULL, NU
 const LockOrFail = `SELECT 1 / CAST(pg_try_advisory_xact_lock($1) AS integer), set_config('idle_in_transaction_session_timeout', $2, true)`
 
 // insertOrFail ends such a transaction. It fails on a record that exists, and divides by zero
-// outside the claim's window. Every insert needs the lock, so it waits for none.
+// outside the claim's window. It never waits for another insert of the ID, because it holds the lock that one would need.
 const insertOrFail = records.InsertInto + `VALUES ($1, $2, $3, $4, $5, $6, $7, NULL,
 		clock_timestamp() + CAST($8 AS float8) * interval '1 microsecond', clock_timestamp())
 	RETURNING 1 / CAST(clock_timestamp() BETWEEN $9 AND $10 AS integer)`

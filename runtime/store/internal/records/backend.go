@@ -16,11 +16,21 @@ type Queue struct {
 
 	// Around returns a table as a store whose operations pass those gates.
 	Around func(*Table) idem.TxStore
+
+	// Accept is that store's Insert, for a call whose handler will run transactions. It must
+	// wait in their line, or calls would be accepted faster than they can be run.
+	Accept func(context.Context, *Table, idem.Claim) (idem.Record, error)
 }
 
 // QueueAt returns the queue for a server, where readers and writers share one gate.
 func QueueAt(gate *admission.Gate) Queue {
-	return Queue{Writers: gate, Readers: gate, Around: func(t *Table) idem.TxStore { return admission.Limit(t, gate) }}
+	return Queue{
+		Writers: gate, Readers: gate,
+		Around: func(t *Table) idem.TxStore { return admission.Limit(t, gate) },
+		Accept: func(ctx context.Context, t *Table, claim idem.Claim) (idem.Record, error) {
+			return admission.Do(ctx, gate, admission.Transaction, func(ctx context.Context) (idem.Record, error) { return t.Insert(ctx, claim) })
+		},
+	}
 }
 
 // Source returns what a store embeds to let other packages use its database.
@@ -53,7 +63,7 @@ func (d database) Prepare(ctx context.Context, queries ...string) error {
 func (d database) Insert(ctx context.Context, claim idem.Claim, also backend.Statement) (idem.Record, error) {
 	table := *d.table
 	table.engine = alsoWriting{table.engine, also}
-	return d.queue.Around(&table).Insert(ctx, claim)
+	return d.queue.Accept(ctx, &table, claim)
 }
 
 // alsoWriting is an engine whose Insert commits a statement together with the claim.
@@ -67,7 +77,7 @@ func (e alsoWriting) Insert(ctx context.Context, claim idem.Claim) (bool, error)
 }
 
 func (d database) Read(ctx context.Context, priority backend.Priority, read func(context.Context, Querier) error) error {
-	return d.admitted(ctx, d.queue.Readers, priority, func(ctx context.Context) error { return read(ctx, d.table.engine) })
+	return d.admitted(ctx, d.queue.Readers, briefClasses[priority], func(ctx context.Context) error { return read(ctx, d.table.engine) })
 }
 
 func (d database) ReadWholeTable(ctx context.Context, read func(context.Context, Querier) error) error {
@@ -79,7 +89,7 @@ func (d database) ReadWholeTable(ctx context.Context, read func(context.Context,
 }
 
 func (d database) Write(ctx context.Context, priority backend.Priority, statements ...backend.Statement) error {
-	return d.admitted(ctx, d.queue.Writers, priority, func(ctx context.Context) error { return d.table.write(ctx, statements) })
+	return d.admitted(ctx, d.queue.Writers, briefClasses[priority], func(ctx context.Context) error { return d.table.write(ctx, statements) })
 }
 
 func (t *Table) write(ctx context.Context, statements []backend.Statement) error {
@@ -89,8 +99,10 @@ func (t *Table) write(ctx context.Context, statements []backend.Statement) error
 	return t.engine.Write(ctx, statements)
 }
 
+// Transact waits in line with users' transactions, because a worker's claim leads to more of
+// those. If it passed them, a backlog would leave no connection for new calls.
 func (d database) Transact(ctx context.Context, priority backend.Priority, work func(context.Context, Querier) ([]backend.Statement, error)) error {
-	return d.admitted(ctx, d.queue.Writers, priority, func(ctx context.Context) error {
+	return d.admitted(ctx, d.queue.Writers, transactionClasses[priority], func(ctx context.Context) error {
 		tx, err := d.table.engine.Open(ctx, idem.IsolationReadCommitted, d.table.timeout)
 		if err != nil {
 			return err
@@ -104,21 +116,19 @@ func (d database) Transact(ctx context.Context, priority backend.Priority, work 
 	})
 }
 
+var (
+	briefClasses       = [...]admission.Class{backend.Ordinary: admission.Brief, backend.Begun: admission.Begun}
+	transactionClasses = [...]admission.Class{backend.Ordinary: admission.Transaction, backend.Begun: admission.BegunTransaction}
+)
+
 // admitted runs a short operation in its turn.
-func (d database) admitted(ctx context.Context, gate *admission.Gate, priority backend.Priority, work func(context.Context) error) error {
-	class := admission.Brief
-	if priority == backend.Begun {
-		class = admission.Begun
-	}
+func (d database) admitted(ctx context.Context, gate *admission.Gate, class admission.Class, work func(context.Context) error) error {
 	_, err := admission.Do(ctx, gate, class, func(ctx context.Context) (struct{}, error) { return struct{}{}, d.table.attempt(ctx, work) })
 	return err
 }
 
 func (d database) Begin(ctx context.Context, priority backend.Priority, isolation idem.Isolation, timeout time.Duration) (backend.Tx, error) {
-	class := admission.Transaction
-	if priority == backend.Begun {
-		class = admission.BegunTransaction
-	}
+	class := transactionClasses[priority]
 	if err := d.queue.Writers.Enter(ctx, class); err != nil {
 		return nil, err
 	}
@@ -136,9 +146,8 @@ func (d database) Begin(ctx context.Context, priority backend.Priority, isolatio
 
 func (d database) Joined(ctx context.Context) Querier { return d.table.engine.Joined(ctx) }
 
-func (d database) Reserve(holder int64, lease time.Duration) {
-	d.queue.Writers.NoteLease(holder, lease)
-}
+// Reserve lets all holders of the same lease share one reservation, which each extends.
+func (d database) Reserve(lease time.Duration) { d.queue.Writers.NoteLease(int64(lease), lease) }
 
 // Run runs statements one by one, until one fails.
 func Run(ctx context.Context, db Querier, statements []backend.Statement) error {

@@ -93,3 +93,14 @@ func (t *unclaimedTx) Rollback(ctx context.Context) error {
 	defer t.leave()
 	return t.Tx.Rollback(ctx)
 }
+
+// Conflicted includes a server that has become read-only. The rerun gets a new connection, which may lead to the new primary.
+func (t *unclaimedTx) Conflicted(err error) bool {
+	if t.table.sql.ReadOnly(err) && t.table.mayReconnect() {
+		ctx, cancel := context.WithTimeout(context.Background(), t.table.timeout)
+		defer cancel()
+		t.table.engine.CloseIdle(ctx)
+		return true
+	}
+	return t.Tx.Conflicted(err)
+}
