@@ -59,8 +59,6 @@ const (
 	scopeSteps // It is a steps handler, outside its steps.
 )
 
-func (s scope) isTransaction() bool { return scopeTxHandler <= s && s <= scopeAnswer }
-
 // A site is a place on the path to an effect.
 type site struct {
 	Function string
