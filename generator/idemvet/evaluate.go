@@ -19,10 +19,15 @@ type evaluator struct {
 	loops  map[*ssa.BasicBlock][]*loop // The outermost loop around a block is first.
 	values map[ssa.Value]*value
 	calls  map[ssa.CallInstruction]outcome
+
+	inTransaction map[*ssa.BasicBlock]bool // It has the blocks that may run while there is a transaction.
 }
 
 func (p *program) newEvaluator(fn *ssa.Function) *evaluator {
-	return &evaluator{program: p, fn: fn, loops: loopsOf(fn), values: map[ssa.Value]*value{}, calls: map[ssa.CallInstruction]outcome{}}
+	return &evaluator{
+		program: p, fn: fn, loops: loopsOf(fn), inTransaction: reachableInTransaction(fn),
+		values: map[ssa.Value]*value{}, calls: map[ssa.CallInstruction]outcome{},
+	}
 }
 
 // depthOf returns the number of loops around the instruction that makes v.

@@ -13,20 +13,25 @@ import (
 	"golang.org/x/tools/go/ssa"
 )
 
-// maxEffects bounds a summary, so that the time grows only with the size of the code. Effects beyond it are missed.
-const maxEffects = 1000
+// These bound a summary, since the number of paths through a program can be exponential. Effects beyond them are missed.
+const (
+	maxEffects  = 1000
+	maxVariants = 20 // It counts the effects that are at one place, and differ in their arguments.
+)
 
 func (e *evaluator) summarize() *summary {
 	s := &summary{Name: nameOf(e.fn), Results: e.results()}
-	seen := map[string]bool{}
+	seen, variants := map[string]bool{}, map[string]int{}
 	for _, block := range e.fn.Blocks {
 		for _, instruction := range block.Instrs {
 			for _, found := range e.effectsOf(instruction, s.Results) {
 				if !e.judge(found, instruction.Pos()) || len(s.Effects) == maxEffects {
 					continue
 				}
-				if id := found.identity(e.pass.Pkg.Path()); !seen[id] {
+				place := found.place(e.pass.Pkg.Path())
+				if id := place + found.variant(); !seen[id] && variants[place] < maxVariants {
 					seen[id], s.Effects = true, append(s.Effects, found)
+					variants[place]++
 				}
 			}
 		}
@@ -76,7 +81,7 @@ func (e *evaluator) isHarmless(found effect, instruction ssa.Instruction, result
 	case actionChange:
 		return isReturned(found.Args[0], results)
 	case actionExec, actionQuery, actionCall, actionInvoke:
-		return found.Scope == scopeUndecided && !reachableInTransaction(instruction.Block())
+		return found.Scope == scopeUndecided && !e.inTransaction[instruction.Block()]
 	}
 	return false
 }
@@ -108,9 +113,9 @@ func displayName(fn *ssa.Function) string {
 	return fn.Name()
 }
 
-// reachableInTransaction is false for a block that runs only if the function has found that there is no transaction.
-func reachableInTransaction(block *ssa.BasicBlock) bool {
-	return reachable(block.Parent().Blocks[0], func(from *ssa.BasicBlock) []*ssa.BasicBlock {
+// reachableInTransaction leaves out the blocks that run only if the function has found that there is no transaction.
+func reachableInTransaction(fn *ssa.Function) map[*ssa.BasicBlock]bool {
+	return reachable(fn.Blocks[0], func(from *ssa.BasicBlock) []*ssa.BasicBlock {
 		if tested, _, ifNotNil := nilTest(from); tested != nil && isTransaction(tested.Type()) {
 			return []*ssa.BasicBlock{ifNotNil}
 		}
@@ -118,7 +123,7 @@ func reachableInTransaction(block *ssa.BasicBlock) bool {
 			return from.Succs[:1]
 		}
 		return from.Succs
-	})[block]
+	})
 }
 
 // reachable returns start, and the blocks that next leads to from there.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"go/token"
 	"slices"
-	"strings"
+	"strconv"
 )
 
 // A summary is what the callers of a function need to know of it.
@@ -72,18 +72,24 @@ type site struct {
 
 func (s site) String() string { return fmt.Sprintf("%s/%s:%d:%d", s.Package, s.File, s.Line, s.Column) }
 
-// identity tells an effect from those that would lead to other findings. Paths that
-// part only above the last place in the given package would all be reported at that place.
-func (e effect) identity(pkg string) string {
-	var id strings.Builder
-	fmt.Fprint(&id, e.Action, e.Method, e.Scope, e.Handler, e.InLoop)
-	for _, arg := range e.Args {
-		fmt.Fprint(&id, " ", arg.Hash)
+// place tells where an effect happens, and where the given package would report it.
+func (e effect) place(pkg string) string {
+	at, _ := e.lastSiteIn(pkg)
+	return fmt.Sprint(e.Action, e.Method, e.Scope, e.Handler, at, e.Path[max(0, len(e.Path)-1):])
+}
+
+// variant tells apart the effects at one place that may be judged differently.
+func (e effect) variant() string {
+	id := fmt.Sprint(e.InLoop)
+	for i, arg := range e.Args {
+		// Of a statement only the verb matters, so all the writes through one helper are alike.
+		if text, known := arg.leadingText(); known && i > 0 && (e.Action == actionExec || e.Action == actionQuery) {
+			id += " " + writingVerb(text)
+		} else {
+			id += " " + strconv.FormatUint(arg.Hash, 16)
+		}
 	}
-	if at, ok := e.lastSiteIn(pkg); ok {
-		fmt.Fprint(&id, at, e.Path[len(e.Path)-1])
-	}
-	return id.String()
+	return id
 }
 
 func (e effect) lastSiteIn(pkg string) (site, bool) {

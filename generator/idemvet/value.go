@@ -1,7 +1,7 @@
 package idemvet
 
 import (
-	"fmt"
+	"encoding/binary"
 	"hash/fnv"
 	"slices"
 )
@@ -68,29 +68,45 @@ func newValue(kind valueKind, text string, index int, parts ...*value) *value {
 	if kind == kindUnknown {
 		v.Loop = index
 	}
-	hash := fnv.New64a()
-	fmt.Fprint(hash, kind, index, len(text), ":", text)
-	v.Hash = hash.Sum64()
+	content := append(binary.AppendVarint(append(make([]byte, 0, 128), byte(kind)), int64(index)), text...)
 	for _, part := range parts {
-		const fnvPrime = 1099511628211
-		v.Hash = (v.Hash ^ part.Hash ^ v.Hash>>32) * fnvPrime
+		content = binary.LittleEndian.AppendUint64(content, part.Hash)
 		v.Size, v.Open, v.Loop = v.Size+part.Size, v.Open || part.Open, max(v.Loop, part.Loop)
 	}
 	if v.Size > maxValueSize {
 		return unknownAt(v.Loop)
 	}
+	hash := fnv.New64a()
+	hash.Write(content)
+	v.Hash = hash.Sum64()
 	return v
 }
 
 func unknownAt(loopDepth int) *value    { return newValue(kindUnknown, "", loopDepth) }
 func constantOf(text string) *value     { return newValue(kindConstant, text, 0) }
 func parameter(index int) *value        { return newValue(kindParameter, "", index) }
-func computed(parts ...*value) *value   { return newValue(kindComputed, "", 0, parts...) }
 func pointerTo(contents *value) *value  { return newValue(kindPointer, "", 0, contents) }
 func element(of, index *value) *value   { return newValue(kindElement, "", 0, of, index) }
 func member(n string, v *value) *value  { return newValue(kindMember, n, 0, v) }
 func callKey(step ...*value) *value     { return newValue(kindCallKey, "", 0, step...) }
 func structOf(members ...*value) *value { return structOver(zero, members...) }
+
+// computed keeps only the distinct operands, in their order, so that a long chain of concatenations stays small.
+func computed(operands ...*value) *value {
+	var parts []*value
+	for _, operand := range operands {
+		leaves := []*value{operand}
+		if operand.Kind == kindComputed {
+			leaves = operand.Parts
+		}
+		for _, leaf := range leaves {
+			if !slices.ContainsFunc(parts, func(part *value) bool { return part.Hash == leaf.Hash }) && len(parts) <= maxValueSize {
+				parts = append(parts, leaf)
+			}
+		}
+	}
+	return newValue(kindComputed, "", 0, parts...)
+}
 
 func structOver(base *value, members ...*value) *value {
 	if len(members) == 0 {
@@ -165,7 +181,7 @@ func (v *value) contains(matches func(*value) bool) bool {
 
 // leadingText returns the constant that v is, or is built on, as a statement is on the format given to fmt.Sprintf.
 func (v *value) leadingText() (text string, known bool) {
-	for v.Kind == kindComputed && len(v.Parts) > 0 {
+	if v.Kind == kindComputed && len(v.Parts) > 0 {
 		v = v.Parts[0]
 	}
 	return v.Text, v.Kind == kindConstant
@@ -215,6 +231,8 @@ func (b binding) of(v *value) *value {
 		return b.of(v.Parts[0]).field(v.Text)
 	case kindAddress:
 		return b.of(v.Parts[0]).address(v.Text)
+	case kindComputed:
+		return computed(b.all(v.Parts)...)
 	case kindKeyedContext:
 		return keyedContext(b.of(v.Parts[0]), b.of(v.Parts[1]))
 	}

@@ -26,8 +26,10 @@ func (e *evaluator) beforeAssignment(variable ssa.Value) *value {
 func (e *evaluator) load(address ssa.Value, at ssa.Instruction) *value {
 	_, isLocal := address.(*ssa.Alloc)
 	_, isCaptured := address.(*ssa.FreeVar)
-	if !isLocal && !isCaptured || !isContext(address.Type().Underlying().(*types.Pointer).Elem()) || e.usesOf([]ssa.Value{address}).handedOn {
-		return e.valueOf(address).field(pointee)
+	inAnyOrder := e.valueOf(address).field(pointee)
+	if !isLocal && !isCaptured || inAnyOrder.Kind != kindUnknown && inAnyOrder.Kind != kindKeyedContext ||
+		!isContext(address.Type().Underlying().(*types.Pointer).Elem()) || e.usesOf([]ssa.Value{address}).handedOn {
+		return inAnyOrder
 	}
 	// One variable holds many contexts in turn, so for a context the order does matter.
 	known, depth := zero, e.depthOf(at)

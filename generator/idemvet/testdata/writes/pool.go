@@ -178,3 +178,28 @@ func circles(db *sql.DB) {
 	apply := func(f selfApplied) { f(f); f(f) }
 	apply(apply)
 }
+
+// manyWrites has more sound writes through one helper than a summary keeps variants of, and then a faulty one.
+type manyWrites struct{ store *sqlstore.Store }
+
+func run(ctx context.Context, db queries.DBTX, query string) {
+	db.ExecContext(ctx, query) // want (manyWrites.Pay → run)
+}
+
+func clearFive(ctx context.Context, db queries.DBTX, table string) {
+	run(ctx, db, "DELETE FROM a"+table)
+	run(ctx, db, "DELETE FROM b"+table)
+	run(ctx, db, "DELETE FROM c"+table)
+	run(ctx, db, "DELETE FROM d"+table)
+	run(ctx, db, "DELETE FROM e"+table)
+}
+
+func (m manyWrites) Pay(ctx context.Context, order api.Order) (string, error) {
+	clearFive(ctx, m.store.DB(ctx), "1")
+	clearFive(ctx, m.store.DB(ctx), "2")
+	clearFive(ctx, m.store.DB(ctx), "3")
+	clearFive(ctx, m.store.DB(ctx), "4")
+	clearFive(ctx, m.store.DB(ctx), "5")
+	run(ctx, m.store.Pool(), "DELETE FROM f")
+	return "", nil
+}
