@@ -138,7 +138,7 @@ func (t *transport) readResponse(r *http.Response) (idem.Response, error) {
 	if r.ContentLength > limit {
 		return idem.Response{}, explain(idem.ErrTooLarge, "the reply has %d bytes, and the limit is %d", r.ContentLength, t.maxBytes)
 	}
-	body, err := io.ReadAll(io.LimitReader(r.Body, limit+1))
+	body, err := readAll(io.LimitReader(r.Body, limit+1), r.ContentLength)
 	if err != nil {
 		return idem.Response{}, fmt.Errorf("the reply is cut short: %w", err)
 	}

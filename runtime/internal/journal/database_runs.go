@@ -79,7 +79,7 @@ type databaseTx struct {
 func (t databaseTx) Commit(ctx context.Context) error { return t.Tx.Commit(ctx, false) }
 
 func (t databaseTx) CommitStep(ctx context.Context, run Call, step Step, discard bool) error {
-	return lostIfNoMatch(t.Tx.Commit(ctx, discard, mustMatch(t.sql.recordStep, stepArgs(run, step)...)))
+	return lostIfNoMatch(t.Tx.Commit(ctx, discard, mustMatch(t.sql.addStep, stepArgs(run, step)...)))
 }
 
 func (t databaseTx) CommitRemoval(ctx context.Context, run Call) error {

@@ -14,7 +14,8 @@ import (
 // fenceArgs returns the five arguments that name a run's record and token, followed by more.
 func fenceArgs(run Call, more ...any) []any {
 	id := run.Record
-	return append([]any{[]byte(id.Key), []byte(id.Scope), []byte(id.Service), []byte(id.Method), run.Token}, more...)
+	args := append(make([]any, 0, 5+len(more)), []byte(id.Key), []byte(id.Scope), []byte(id.Service), []byte(id.Method), run.Token)
+	return append(args, more...)
 }
 
 func insertArgs(call Call, delay, sendWithin time.Duration) []any {

@@ -46,7 +46,7 @@ type statements struct {
 	flavor
 
 	// These take a record's key, scope, service and method, and a token, before their own arguments.
-	accept, enqueue, recordStep, moveFence, answerRecord string
+	accept, enqueue, addStep, recordStep, moveFence, answerRecord string
 
 	// These take a call's ID first.
 	readToken, lockCall, readSteps, renew, release, deleteCall, deleteSteps, putOff, resume, giveStep, forgetStep string
@@ -80,19 +80,19 @@ func newStatements(dialect backend.Dialect) *statements {
 			trace, keep, recover_for, attempts, due, deadline, send_by, created)
 		SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, ` +
 		fromNow("$15") + `, ` + fromNow("$16") + `, ` + fromNow("$17") + `, ` + s.Now
+	// The lock makes a takeover wait until this transaction ends, and then see its step.
+	addStep := `INSERT INTO idem_records_steps (call_id, name, kind, result, started, updated)
+		SELECT $6, $7, $8, $9, ` + s.Now + `, ` + s.Now + ` FROM idem_records` + fence + s.shareLock
 	selectCalls := `SELECT id, queue, outbox, call_key, scope, service, method, request, fingerprint, trace, keep, recover_for,
 		token, attempts, last_error, answer, ` + micros("created", "due", "deadline", "send_by", s.Now) + ` FROM idem_records_pending`
 	selectDue := selectCalls + s.dueIndex + ` WHERE queue = $1 AND due <= ` + s.indexableNow + ` ORDER BY due`
 	s.isStuck = `(due IS NULL OR deadline <= ` + s.Now + `)`
 
 	for statement, text := range map[*string]string{
-		&s.enqueue: insertCall,
-		&s.accept:  insertCall + ` FROM idem_records` + fence,
-
-		// The lock makes a takeover wait until this transaction ends, and then see its step.
-		&s.recordStep: `INSERT INTO idem_records_steps (call_id, name, kind, result, started, updated)
-			SELECT $6, $7, $8, $9, ` + s.Now + `, ` + s.Now + ` FROM idem_records` + fence + s.shareLock + `
-			` + s.onSameStep + ` result = $9, updated = ` + s.Now,
+		&s.enqueue:      insertCall,
+		&s.accept:       insertCall + ` FROM idem_records` + fence,
+		&s.addStep:      addStep,
+		&s.recordStep:   addStep + ` ` + s.onSameStep + ` result = $9, updated = ` + s.Now,
 		&s.moveFence:    `UPDATE idem_records SET token = $5` + unanswered,
 		&s.answerRecord: `UPDATE idem_records SET reply = $6, lease_ends = NULL, expires = ` + fromNow("$7") + fence,
 
@@ -129,7 +129,7 @@ func newStatements(dialect backend.Dialect) *statements {
 
 // frequent returns the statements that healthy calls use, which are worth preparing.
 func (s *statements) frequent() []string {
-	return []string{s.accept, s.enqueue, s.recordStep, s.answerRecord, s.deleteCall, s.deleteSteps, s.oldestDue, s.hold, s.remove}
+	return []string{s.accept, s.enqueue, s.addStep, s.recordStep, s.answerRecord, s.deleteCall, s.deleteSteps, s.oldestDue, s.hold, s.remove}
 }
 
 // due returns a query with one column for each queue, which is 1 if a call in it is due.

@@ -16,21 +16,21 @@ import (
 )
 
 // Decode reads the one JSON value in data. It ignores unknown members.
-func Decode[T any](data []byte, into *T) error {
-	d := decoders.Get().(*decoder)
-	err := d.decode(data, into)
-	// After an error the decoder may hold unread input.
-	if err == nil && len(data) <= maxPooledBytes {
-		decoders.Put(d)
-	}
-	return err
-}
+func Decode[T any](data []byte, into *T) error { return decodeWith(&decoders, data, into) }
 
 // DecodeStrictly is Decode, but refuses unknown members.
 func DecodeStrictly[T any](data []byte, into *T) error {
-	d := newDecoder()
-	d.json.DisallowUnknownFields()
-	return d.decode(data, into)
+	return decodeWith(&strictDecoders, data, into)
+}
+
+func decodeWith[T any](pool *sync.Pool, data []byte, into *T) error {
+	d := pool.Get().(*decoder)
+	err := d.decode(data, into)
+	// After an error the decoder may hold unread input.
+	if err == nil && len(data) <= maxPooledBytes {
+		pool.Put(d)
+	}
+	return err
 }
 
 // Trim removes a byte order mark and the white space around a value.
@@ -40,7 +40,14 @@ func Trim(data []byte) []byte {
 
 const maxPooledBytes = 64 << 10
 
-var decoders = sync.Pool{New: func() any { return newDecoder() }}
+var (
+	decoders       = sync.Pool{New: func() any { return newDecoder() }}
+	strictDecoders = sync.Pool{New: func() any {
+		d := newDecoder()
+		d.json.DisallowUnknownFields()
+		return d
+	}}
+)
 
 type decoder struct {
 	input bytes.Reader

@@ -19,7 +19,8 @@ import (
 func (*engine) Prepare(context.Context, ...string) error { return nil }
 
 func (e *engine) InsertWith(ctx context.Context, claim idem.Claim, also backend.Statement) (bool, error) {
-	affected, err := e.write(ctx, []backend.Statement{{SQL: e.sql.Claim, Args: e.sql.ClaimArgs(claim)}, also})
+	query, args := e.sql.Claim(claim)
+	affected, err := e.write(ctx, []backend.Statement{{SQL: query, Args: args}, also})
 	return affected == 1, err
 }
 

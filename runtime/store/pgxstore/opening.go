@@ -74,7 +74,8 @@ func (e *engine) Begin(ctx context.Context, claim idem.Claim) (records.Tx, idem.
 }
 
 func (t *transaction) queueClaim(batch *pgx.Batch) {
-	batch.Queue(t.engine.sql.Claim, t.engine.sql.ClaimArgs(t.claim)...).Exec(func(tag pgconn.CommandTag) error {
+	query, args := t.engine.sql.Claim(t.claim)
+	batch.Queue(query, args...).Exec(func(tag pgconn.CommandTag) error {
 		t.claimWritten = tag.RowsAffected() == 1
 		return nil
 	})

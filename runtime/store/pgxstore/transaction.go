@@ -48,9 +48,11 @@ func (t *transaction) Context(ctx context.Context) context.Context {
 // Finish implements [records.Tx].
 func (t *transaction) Finish(ctx context.Context, reply []byte) error {
 	return t.end(ctx, func(ctx context.Context) error {
-		last := backend.Statement{SQL: t.engine.sql.Finish, Args: records.FinishArgs(t.claim.ID, t.claim.Token, reply)}
+		var last backend.Statement
 		if t.claimOwed {
-			last = backend.Statement{SQL: t.engine.sql.InsertOrFail, Args: postgres.InsertArgs(t.claim, reply)}
+			last.SQL, last.Args = t.engine.sql.LastClaim(t.claim, reply)
+		} else {
+			last.SQL, last.Args = t.engine.sql.Finish, records.FinishArgs(t.claim.ID, t.claim.Token, reply)
 		}
 		return t.commit(ctx, last)
 	})

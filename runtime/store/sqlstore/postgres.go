@@ -38,7 +38,7 @@ func (e *postgresEngine) Held(ctx context.Context, id idem.RecordID) (bool, erro
 }
 
 func (e *postgresEngine) writeClaim(ctx context.Context, t *transaction) (bool, error) {
-	return t.insert(ctx, e.pg.Claim, e.pg.ClaimArgs(t.claim))
+	return e.pg.Insert(ctx, t.own, t.claim)
 }
 
 func (e *postgresEngine) writeReply(ctx context.Context, t *transaction, reply []byte) error {

@@ -54,60 +54,6 @@ var dialect = records.Dialect{
 	Refusal:  refusal,
 }
 
-// A second insert of an uncommitted key would wait, so a claim first takes a lock
-// that never does. The timeout frees the key if the holder's host goes silent.
-const endOfClaim = ` AND pg_try_advisory_xact_lock($12)
-	ON CONFLICT DO NOTHING RETURNING set_config('idle_in_transaction_session_timeout', $13, true)`
-
-// finish is an upsert because that reaches the row through the primary key whatever
-// the statistics say, and takes no predicate lock: an UPDATE scans a small
-// table, which makes serializable calls with different keys fail each other.
-// If the row is gone or has another token, it divides by zero, and that error
-// stops a COMMIT that was sent along with it.
-const finish = records.InsertInto + `VALUES ($1, $2, $3, $4, 0, '', $6, NULL, NULL, 'epoch')
-	ON CONFLICT (call_key, scope, service, method) DO UPDATE SET reply = excluded.reply
-	RETURNING 1 / CAST(token = $5 AS integer)`
-
-// LockOrFail starts a transaction whose claim comes last. It takes the ID's lock and [Silence].
-// If another holds the lock it divides by zero, which stops the statements that were sent along with it.
-const LockOrFail = `SELECT 1 / CAST(pg_try_advisory_xact_lock($1) AS integer), set_config('idle_in_transaction_session_timeout', $2, true)`
-
-// insertOrFail ends such a transaction. It fails on a record that exists, and divides by zero
-// outside the claim's window. It never waits for another insert of the ID, because it holds the lock that one would need.
-const insertOrFail = records.InsertInto + `VALUES ($1, $2, $3, $4, $5, $6, $7, NULL,
-		clock_timestamp() + CAST($8 AS float8) * interval '1 microsecond', clock_timestamp())
-	RETURNING 1 / CAST(clock_timestamp() BETWEEN $9 AND $10 AS integer)`
-
-// InsertArgs returns the arguments of [SQL.InsertOrFail].
-func InsertArgs(claim idem.Claim, reply []byte) []any {
-	first, last := records.Window(claim)
-	args := records.WriteArgs(records.Answered(claim, reply).Write)
-	const lease = 7
-	return append(slices.Delete(args, lease, lease+1), time.UnixMicro(first).UTC(), time.UnixMicro(last).UTC())
-}
-
-// SQL holds the statements for one table.
-type SQL struct {
-	*records.SQL
-
-	Claim  string // Claim inserts a record, and takes [SQL.ClaimArgs].
-	Finish string // Finish gives a claim its reply, and takes [records.FinishArgs].
-
-	InsertOrFail string // InsertOrFail writes a claim that comes last, with its reply. It takes [InsertArgs].
-}
-
-// NewSQL returns the statements for a table.
-func NewSQL(table string) SQL {
-	common := records.NewSQL(dialect, table)
-	return SQL{common, common.InsertInWindow + endOfClaim, common.Rename(finish), common.Rename(insertOrFail)}
-}
-
-// ClaimArgs is [records.ClaimArgs] for [SQL.Claim].
-func (s SQL) ClaimArgs(claim idem.Claim) []any {
-	first, last := records.Window(claim) // They are sent as times, which the server compares most cheaply.
-	return append(records.WriteArgs(claim.Write), time.UnixMicro(first).UTC(), time.UnixMicro(last).UTC(), s.LockID(claim.ID), Silence(claim.Timeout))
-}
-
 // LimitSilence returns a statement that makes the server end the transaction if its holder is
 // silent for too long. The timeout must be positive.
 func LimitSilence(timeout time.Duration) string {
@@ -134,7 +80,8 @@ func IsNoMatch(err error) bool { return Code(err) == divisionByZero }
 
 // Insert is [records.Engine.Insert] on db.
 func (s SQL) Insert(ctx context.Context, db records.Querier, claim idem.Claim) (bool, error) {
-	affected, err := db.Exec(ctx, s.Claim, s.ClaimArgs(claim)...)
+	query, args := s.Claim(claim)
+	affected, err := db.Exec(ctx, query, args...)
 	return affected == 1, err
 }
 
@@ -147,6 +94,9 @@ func (s SQL) Held(ctx context.Context, db records.Querier, id idem.RecordID) (he
 
 // Code returns the SQLSTATE of an error from PostgreSQL, or "".
 func Code(err error) string {
+	if err == nil {
+		return "" // This spares every successful statement an allocation.
+	}
 	var coded interface{ SQLState() string }
 	if errors.As(err, &coded) {
 		return coded.SQLState()

@@ -19,7 +19,11 @@ const (
 
 // IDArgs returns $1 to $4: key, scope, service and method.
 func IDArgs(id idem.RecordID) []any {
-	return append(make([]any, 0, maxArgs), []byte(id.Key), []byte(id.Scope), []byte(id.Service), []byte(id.Method))
+	args, text := make([]any, 0, maxArgs), []byte(id.Key+id.Scope+id.Service+id.Method) // The four share one allocation.
+	for _, size := range [...]int{len(id.Key), len(id.Scope), len(id.Service), len(id.Method)} {
+		args, text = append(args, text[:size:size]), text[size:]
+	}
+	return args
 }
 
 // FinishArgs returns [IDArgs], then token and reply.

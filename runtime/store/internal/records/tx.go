@@ -49,7 +49,9 @@ func (t *claimedTx) recordFailure(ctx context.Context, reply []byte) error {
 	if err := t.Discard(ctx); err != nil {
 		return err
 	}
-	switch record, err := t.table.Insert(context.WithoutCancel(ctx), Answered(t.claim, reply)); {
+	answered := t.claim
+	answered.State, answered.Reply = idem.StateAnswered, reply
+	switch record, err := t.table.Insert(context.WithoutCancel(ctx), answered); {
 	case err != nil:
 		return err
 	case record.Token != t.claim.Token:
@@ -63,12 +65,6 @@ func (t *claimedTx) recordFailure(ctx context.Context, reply []byte) error {
 // Conflicted includes a claim that was lost. The rerun then finds the other attempt's record.
 func (t *claimedTx) Conflicted(err error) bool {
 	return errors.Is(err, errClaimLost) || t.Tx.Conflicted(err)
-}
-
-// Answered returns a claim that is written together with its reply.
-func Answered(claim idem.Claim, reply []byte) idem.Claim {
-	claim.State, claim.Reply = idem.StateAnswered, reply
-	return claim
 }
 
 // An unclaimedTx implements [backend.Tx].

@@ -1,0 +1,87 @@
+package postgres
+
+// This file has the statements that write a claim and its reply.
+
+import (
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/store/internal/records"
+)
+
+// lockAndInsert ends a claim's insert. A second insert of an uncommitted key would wait, so it first
+// takes a lock that never does. The timeout frees the key if the holder's host goes silent.
+func lockAndInsert(lock, silence string) string {
+	return ` AND pg_try_advisory_xact_lock(` + lock + `)
+		ON CONFLICT DO NOTHING RETURNING set_config('idle_in_transaction_session_timeout', ` + silence + `, true)`
+}
+
+// These serve the claim of a tx call, which has no lease and so needs fewer parameters. They start with [txArgs].
+const (
+	txTimes  = `NULL, clock_timestamp() + CAST($7 AS float8) * interval '1 microsecond', clock_timestamp()`
+	txWindow = `clock_timestamp() BETWEEN $8 AND $9`
+	txClaim  = records.InsertInto + `SELECT $1, $2, $3, $4, $5, $6, NULL, ` + txTimes + ` WHERE ` + txWindow
+
+	// lastClaim fails on a record that exists, and divides by zero outside the claim's window. It
+	// never waits for another insert of the ID, because it holds the lock that one would need.
+	lastClaim = records.InsertInto + `VALUES ($1, $2, $3, $4, $5, $6, $10, ` + txTimes + `) RETURNING 1 / CAST(` + txWindow + ` AS integer)`
+)
+
+// LockOrFail starts a transaction whose claim comes last. It takes the ID's lock and [Silence].
+// If another holds the lock it divides by zero, which stops the statements that were sent along with it.
+const LockOrFail = `SELECT 1 / CAST(pg_try_advisory_xact_lock($1) AS integer), set_config('idle_in_transaction_session_timeout', $2, true)`
+
+// finish is an upsert because that reaches the row through the primary key whatever the
+// statistics say, and takes no predicate lock. An UPDATE, even one by ctid, scans a small
+// table, which makes serializable calls with different keys fail each other.
+// If the row is gone or has another token, it divides by zero, and that error
+// stops a COMMIT that was sent along with it.
+const finish = records.InsertInto + `VALUES ($1, $2, $3, $4, 0, '', $6, NULL, NULL, 'epoch')
+	ON CONFLICT (call_key, scope, service, method) DO UPDATE SET reply = excluded.reply
+	RETURNING 1 / CAST(token = $5 AS integer)`
+
+// SQL holds the statements for one table.
+type SQL struct {
+	*records.SQL
+
+	Finish string // Finish gives a claim its reply, and takes [records.FinishArgs].
+
+	anyClaim, txClaim, lastClaim string
+}
+
+// NewSQL returns the statements for a table.
+func NewSQL(table string) SQL {
+	common := records.NewSQL(dialect, table)
+	return SQL{
+		SQL: common, Finish: common.Rename(finish), anyClaim: common.InsertInWindow + lockAndInsert("$12", "$13"),
+		txClaim: common.Rename(txClaim) + lockAndInsert("$10", "$11"), lastClaim: common.Rename(lastClaim),
+	}
+}
+
+// Claim returns a statement that affects one row if it writes the claim.
+func (s SQL) Claim(claim idem.Claim) (query string, args []any) {
+	if claim.State == idem.StateIndeterminate {
+		query, args = s.txClaim, txArgs(claim)
+	} else {
+		query, args = s.anyClaim, appendWindow(records.WriteArgs(claim.Write), claim)
+	}
+	return query, append(args, s.LockID(claim.ID), Silence(claim.Timeout))
+}
+
+// LastClaim returns a statement that writes a claim together with its reply, or fails. It needs [LockOrFail] first.
+func (s SQL) LastClaim(claim idem.Claim, reply []byte) (query string, args []any) {
+	return s.lastClaim, append(txArgs(claim), reply)
+}
+
+// txArgs returns [records.WriteArgs] without the reply and the lease, and then the window.
+func txArgs(claim idem.Claim) []any {
+	const reply, keep = 6, 8
+	args := records.WriteArgs(claim.Write)
+	return appendWindow(append(args[:reply], args[keep]), claim)
+}
+
+// appendWindow sends the bounds as times, which the server compares most cheaply.
+func appendWindow(args []any, claim idem.Claim) []any {
+	first, last := records.Window(claim)
+	return append(args, time.UnixMicro(first).UTC(), time.UnixMicro(last).UTC())
+}
