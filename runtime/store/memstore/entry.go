@@ -18,8 +18,8 @@ type entry struct {
 	created, expires   int64
 	leaseEnds          int64
 	leased             bool
-	held               bool // its transaction is open
-	position           int  // in the expiry heap
+	held               bool // It is set while the entry's transaction is open.
+	position           int  // It is the entry's index in the heap of expiries.
 }
 
 func (e *entry) write(w idem.Write, now time.Time) {

@@ -196,7 +196,7 @@ func (g *guard) Commit(ctx context.Context) error {
 	if g.savepoint != "" {
 		err := g.onSavepoint(ctx, "RELEASE ")
 		if err != nil {
-			_ = g.Rollback(ctx) // err says more
+			_ = g.Rollback(ctx) // The first error is the one to report.
 		}
 		g.closed = true
 		return err

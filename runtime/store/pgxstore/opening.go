@@ -122,7 +122,7 @@ func (t *transaction) openWith(ctx context.Context, statements ...*pgx.QueuedQue
 			if postgres.IsNoMatch(err) {
 				err = errDuplicate
 			}
-			_ = results.Close() // err says more.
+			_ = results.Close() // The first error is the one to report.
 			t.broken = err
 			return pgx.FailedBatchResults(&pgx.Batch{}, err)
 		}

@@ -24,7 +24,7 @@ import (
 type Store struct {
 	source
 	pool    *pgxpool.Pool
-	records idem.TxStore // the table, behind the gate that handles overload
+	records idem.TxStore // It is the table, behind the gate that handles overload.
 	purger  *purge.Purger
 }
 

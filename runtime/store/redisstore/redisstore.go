@@ -35,7 +35,7 @@ type Store struct {
 	client  redis.UniversalClient
 	prefix  string
 	timeout time.Duration
-	fault   // why the client can't be used, if it can't
+	fault   // It says why the client can't be used, if it can't.
 }
 
 type fault = setup.Fault

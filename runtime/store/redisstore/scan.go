@@ -110,7 +110,7 @@ func (s *Store) readPage(ctx context.Context, master redis.Cmdable, cursor uint6
 	for i, key := range keys {
 		kinds[i] = pipeline.GetRange(ctx, key, 0, int64(len(answered)-1))
 	}
-	_, _ = pipeline.Exec(ctx) // a key that could not be ruled out is read in full
+	_, _ = pipeline.Exec(ctx) // An error only means that a key is not ruled out, and is read in full.
 	next := page{cursor: cursor}
 	for i, kind := range kinds {
 		if kind.Val() != answered {

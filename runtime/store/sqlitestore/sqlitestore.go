@@ -14,7 +14,7 @@ import (
 	"slices"
 	"strings"
 
-	_ "modernc.org/sqlite" // the driver
+	_ "modernc.org/sqlite" // It registers the driver.
 
 	"github.com/idemgen/idemgen/runtime/store/internal/records"
 	"github.com/idemgen/idemgen/runtime/store/sqlstore"
@@ -67,10 +67,10 @@ func dataSourceName(path string, config records.Config) (string, error) {
 		return "", err
 	}
 	if _, err := os.Stat(filepath.Dir(path)); err != nil {
-		return "", err // SQLite would say only "unable to open"
+		return "", err // SQLite itself would say only "unable to open".
 	}
 	settings := url.Values{
-		"_txlock": {"immediate"}, // a transaction that reads first could not wait to write
+		"_txlock": {"immediate"}, // Otherwise a transaction that reads first could not wait for the write lock.
 		"_pragma": {
 			fmt.Sprintf("busy_timeout(%d)", min(config.Timeout.Milliseconds(), math.MaxInt32)),
 			"synchronous(FULL)",

@@ -49,7 +49,7 @@ func (e fullEngine) Open(ctx context.Context, isolation idem.Isolation, timeout 
 		return nil, err
 	}
 	if err := e.startUnclaimed(ctx, t, timeout); err != nil {
-		_ = t.Rollback(ctx) // err says more.
+		_ = t.Rollback(ctx) // The first error is the one to report.
 		return nil, err
 	}
 	return t, nil

@@ -18,7 +18,7 @@ type Dialect int
 const (
 	SQLite Dialect = iota + 1
 	Postgres
-	MySQL // also MariaDB, alone or in a Galera cluster
+	MySQL // It also serves MariaDB, alone or in a Galera cluster.
 )
 
 // An engine is what differs between kinds of database. See [fullEngine] for the rest.

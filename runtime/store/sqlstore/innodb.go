@@ -95,7 +95,7 @@ type innoDB struct {
 	*pool
 	heldSQL, updateReplySQL string
 
-	waitTimeout int64  // the sessions' own, in seconds
+	waitTimeout int64  // It is the wait_timeout that sessions start with, in seconds.
 	resetSQL    string // It undoes what a claim, or the guard, has changed in a session.
 }
 
@@ -178,7 +178,7 @@ var mysqlErrorText = regexp.MustCompile(`^(?i:error) (\d+)\b`)
 
 // isMySQLError goes by the text, as the driver's error type cannot be imported.
 func isMySQLError(err error, numbers ...string) bool {
-	switch wrapper := err.(type) { //nolint:errorlint // this is the walk that errors.As would do
+	switch wrapper := err.(type) { //nolint:errorlint // This is the walk that errors.As would do.
 	case nil:
 		return false
 	case interface{ Unwrap() error }:

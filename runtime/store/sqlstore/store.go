@@ -22,7 +22,7 @@ import (
 type Store struct {
 	source
 	pool    *pool
-	records idem.TxStore // the table, behind the queue that handles overload
+	records idem.TxStore // It is the table, behind the queue that handles overload.
 	purger  *purge.Purger
 }
 

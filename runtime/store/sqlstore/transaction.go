@@ -31,7 +31,7 @@ type claimer interface {
 type transaction struct {
 	pool  *pool
 	guard *guard.Tx
-	own   querier // for the store's own statements
+	own   querier // It runs the store's own statements, past the guard.
 
 	claim   idem.Claim
 	claimer claimer
@@ -41,7 +41,7 @@ func (p *pool) open(ctx context.Context, level sql.IsolationLevel) (*transaction
 	t := &transaction{pool: p}
 	err := p.withConn(ctx, func(conn *sql.Conn) (err error) {
 		if t.guard, err = guard.Begin(ctx, conn, p.txOptions(level), &p.guard); err != nil {
-			_ = conn.Close() // err says more.
+			_ = conn.Close() // The first error is the one to report.
 		}
 		return err
 	})

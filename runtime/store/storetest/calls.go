@@ -76,7 +76,7 @@ func (e *env) wantOneEffectOfTwoRuns(key string) {
 func transientFailureFreesTheKey(e *env) {
 	healthy := e.serve(setup{})
 	for _, fail := range []func(context.Context) error{failWith(errInjected), func(context.Context) error { panic(errInjected) }} {
-		for range 5 { // more than the pool holds, should a failure leak a connection
+		for range 5 { // If each failure leaked a connection, this would empty the pool.
 			key := idem.NewKey()
 			e.wantError(e.serve(setup{after: fail}).call(key), idem.Unknown, idem.ErrInternal)
 			e.wantError(healthy.lookup(key), idem.Unknown, idem.ErrNoResult)
@@ -91,7 +91,7 @@ func handlerOutlivesItsCaller(e *env) {
 	defer leave()
 	s, key := e.serve(setup{after: func(ctx context.Context) error {
 		leave()
-		time.Sleep(20 * time.Millisecond) // for whoever watches the context
+		time.Sleep(20 * time.Millisecond) // This gives time to whatever watches the context.
 		return ctx.Err()
 	}}), idem.NewKey()
 	s.wantAnswered(key, e.wantFresh(s.callWith(ctx, key, request{Amount: 1})))
@@ -147,7 +147,7 @@ func holderFailsUnderWaitingDuplicates(e *env) {
 		key := idem.NewKey()
 		holder := e.hold(key, setup{after: failWith(errInjected)})
 		wait := spawn(e, 8, func(int) result { return holder.retry(key) })
-		time.Sleep(30 * time.Millisecond) // if they are late, less is tested, but nothing fails
+		time.Sleep(30 * time.Millisecond) // If the duplicates are late, less is tested, but nothing fails.
 		e.wantFailedRun(holder.finish())
 		e.wantOneRun(wait())
 		e.wantOneEffectOfTwoRuns(key)
@@ -198,10 +198,10 @@ func handlerIgnoresAFatalDatabaseError(e *env) {
 		key := idem.NewKey()
 		careless := e.serve(setup{after: func(ctx context.Context) error {
 			if e.runsOf(key) > 1 {
-				return errInjected // a deadlock is rerun on the server
+				return errInjected // The server reruns a deadlock, and this keeps that run from succeeding.
 			}
 			e.BreakTx(ctx)
-			_ = e.Write(ctx, effectName(key)) // which MariaDB and SQLite would commit by itself
+			_ = e.Write(ctx, effectName(key)) // Without a guard, MariaDB and SQLite would commit this by itself.
 			return verdict
 		}})
 		got := careless.call(key)

@@ -18,14 +18,14 @@ const patience = time.Minute
 type env struct {
 	*testing.T
 	Fixture
-	txStore      idem.TxStore // nil in lease mode
+	txStore      idem.TxStore // It is nil in lease mode.
 	mode         idem.Mode
 	claimLast    bool
 	singleWriter bool
 	background   sync.WaitGroup
 
 	mu     sync.Mutex
-	runs   map[string]int // of handlers, by key
+	runs   map[string]int // It counts the runs of handlers, by key.
 	serial int
 	log    bytes.Buffer
 }
@@ -122,7 +122,7 @@ func spawnWhileHeld[T any](e *env, release func(), n int, work func(i int) T) []
 	e.Helper()
 	wait := spawn(e, n, work)
 	if e.writesWait() {
-		time.Sleep(100 * time.Millisecond) // if they are late, less is tested, but nothing fails
+		time.Sleep(100 * time.Millisecond) // If the others are late, less is tested, but nothing fails.
 		release()
 		return wait()
 	}

@@ -16,7 +16,7 @@ var expiryChecks = []check{
 
 // keyDated returns a key that was made at the given time from now.
 func keyDated(fromNow time.Duration) string {
-	const timeShift = 22 // past datacenter, worker and sequence
+	const timeShift = 22 // The bits of the datacenter, the worker and the sequence come after the time.
 	millis := time.Now().Add(fromNow).Sub(snowflake.ID(0).Parts().Time).Milliseconds()
 	return fmt.Sprint(snowflake.ID(millis<<timeShift).Key(), "-", rand.Text()[:13])
 }
@@ -56,8 +56,8 @@ func recordOutlivesItsKey(e *env) {
 	e.wantError(s.call(keyDated(time.Hour)), idem.Unknown, idem.ErrBadKey)
 	for _, c := range []struct{ ago, ahead, ttl time.Duration }{
 		{ago: 23 * time.Hour, ttl: time.Minute},
-		{ago: 24*time.Hour + time.Minute, ahead: 3 * time.Minute, ttl: time.Minute}, // so the key is still good
-		{ago: 30 * time.Hour, ttl: 48 * time.Hour},                                  // the key is not, but its record is there
+		{ago: 24*time.Hour + time.Minute, ahead: 3 * time.Minute, ttl: time.Minute}, // The key is still good.
+		{ago: 30 * time.Hour, ttl: 48 * time.Hour},                                  // The key has expired, but its record is there.
 	} {
 		key := keyDated(c.ahead - c.ago)
 		first := e.callLongAgo(key, c.ago, c.ttl)

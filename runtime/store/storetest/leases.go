@@ -125,7 +125,7 @@ func noRerunEndsIndeterminate(e *env) {
 	e.wantError(held.finish(), idem.Unknown, idem.ErrIndeterminate)
 
 	for _, key := range []string{failed, paused} {
-		e.serve(setup{}).wantRecorded(key, idem.Unknown, idem.ErrIndeterminate) // even if rerun is allowed later
+		e.serve(setup{}).wantRecorded(key, idem.Unknown, idem.ErrIndeterminate) // This holds even if reruns are allowed later.
 		e.wantRuns(key, 1)
 	}
 }

@@ -142,7 +142,7 @@ func insertKeepsTheFirstRecord(e *env) {
 		for _, other := range storedStates {
 			e.wantRecord("a second Insert", e.insert(idem.Claim{Write: newWrite(id, other)}), first)
 		}
-		e.put(first) // as a driver does that resends
+		e.put(first) // A driver may send the same insert again.
 		e.wantStored(first)
 		for _, record := range append(e.scan(idem.Filter{Key: id.Key}), e.get(id)) {
 			e.wantNear("Created", record.Created, 0)
@@ -371,7 +371,7 @@ func scanLetsTheStoreBeUsed(e *env) {
 	for range 10 {
 		for _, err := range e.Store.Scan(e.Context(), idem.Filter{}) {
 			e.must(err)
-			break // must free whatever the scan holds
+			break // Leaving early must free whatever the scan holds.
 		}
 	}
 	seen := 0

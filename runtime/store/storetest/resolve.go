@@ -95,7 +95,7 @@ func resolveRacesTheCall(e *env) {
 	}
 	s := e.serve(setup{})
 	var callWon, resolveWon int
-	var headStart time.Duration // of the call; it steers toward a dead heat
+	var headStart time.Duration // The call starts so much earlier. It is adjusted until both sides win.
 	for range rounds {
 		var keys [lanes]string
 		var calls, resolves [lanes]result

@@ -13,21 +13,21 @@ import (
 )
 
 var (
-	errDeclined = errors.New("declined")            // declared, so final
-	errInjected = errors.New("an injected failure") // transient
+	errDeclined = errors.New("declined")            // It is declared, and so is final.
+	errInjected = errors.New("an injected failure") // It is not declared, and so may be retried.
 )
 
 type (
 	request struct{ Amount int }
 	receipt struct {
-		Serial  int // differs for every run of a handler
+		Serial  int // It differs for every run of a handler.
 		Padding string
 	}
 )
 
 // A setup says how a service differs from the usual one.
 type setup struct {
-	dedupe  idem.Dedupe // its Mode is the env's
+	dedupe  idem.Dedupe // Its Mode is replaced by the env's.
 	store   idem.Store
 	scope   string
 	padding int

@@ -26,7 +26,7 @@ func txClaim(id idem.RecordID) idem.Claim {
 func (e *env) begin(claim idem.Claim) idem.Tx {
 	e.Helper()
 	ctx, cancel := context.WithCancel(e.Context())
-	defer cancel() // the transaction must outlive it
+	defer cancel() // The transaction must outlive this context.
 	tx, existing, err := e.txStore.Begin(ctx, claim)
 	if e.must(err); tx == nil {
 		e.Fatalf("Begin on the new key %q found a record that is %s", claim.ID.Key, existing.State)
@@ -123,7 +123,7 @@ func rollbackDuringAStatement(e *env) {
 			return false
 		})
 		time.Sleep(time.Duration(round) * time.Millisecond)
-		_ = tx.Rollback(e.Context()) // it may have to cut the connection
+		_ = tx.Rollback(e.Context()) // It may fail, since it may have to cut the connection.
 		wait()
 		e.eventually("the ID to be free", func() bool { return e.mustProbe(claim).Token == claim.Token })
 		e.wantEnded(tx, claim.ID.Key, 0)

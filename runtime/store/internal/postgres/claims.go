@@ -3,6 +3,7 @@ package postgres
 // This file has the statements that write a claim and its reply.
 
 import (
+	"context"
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/idem"
@@ -84,4 +85,18 @@ func txArgs(claim idem.Claim) []any {
 func appendWindow(args []any, claim idem.Claim) []any {
 	first, last := records.Window(claim)
 	return append(args, time.UnixMicro(first).UTC(), time.UnixMicro(last).UTC())
+}
+
+// Insert is [records.Engine.Insert] on db.
+func (s SQL) Insert(ctx context.Context, db records.Querier, claim idem.Claim) (bool, error) {
+	query, args := s.Claim(claim)
+	affected, err := db.Exec(ctx, query, args...)
+	return affected == 1, err
+}
+
+// Held is [records.Engine.Held] on db. A claim that meets this lock, in the instant
+// that it lasts, finds no holder and tries again.
+func (s SQL) Held(ctx context.Context, db records.Querier, id idem.RecordID) (held bool, err error) {
+	err = db.Query(ctx, records.Into(&held), `SELECT NOT pg_try_advisory_xact_lock_shared($1)`, s.LockID(id))
+	return held, err
 }

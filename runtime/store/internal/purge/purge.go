@@ -18,7 +18,7 @@ const DefaultInterval = 10 * time.Second
 // timeout would be rolled back, and so would every later one of the same size.
 const (
 	smallestBatch = 16
-	LargestBatch  = 500 // so that no batch holds many locks
+	LargestBatch  = 500 // A larger one would hold too many locks.
 )
 
 // A Batch removes up to limit expired records and says how many it removed.
@@ -26,8 +26,8 @@ type Batch func(ctx context.Context, limit int) (int64, error)
 
 // Config is what a store's options say about purging.
 type Config struct {
-	Interval time.Duration // no background purge unless positive
-	Timeout  time.Duration // of the store's operations, or zero if they have none
+	Interval time.Duration // There is no background purge unless it is positive.
+	Timeout  time.Duration // It is the limit on the store's operations, or zero if they have none.
 	Logger   *slog.Logger
 	Observer idem.Observer
 }

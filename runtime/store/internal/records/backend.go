@@ -109,7 +109,7 @@ func (d database) Transact(ctx context.Context, priority backend.Priority, work 
 		}
 		last, err := work(ctx, d.Joined(tx.Context(ctx)))
 		if err != nil {
-			_ = tx.Rollback(ctx) // err says more.
+			_ = tx.Rollback(ctx) // The first error is the one to report.
 			return err
 		}
 		return tx.Commit(ctx, last...)

@@ -11,7 +11,7 @@ import (
 // defaultTable is also the name that all SQL is written with. See [SQL.Rename].
 const defaultTable = "idem_records"
 
-// Lower case, as databases disagree on folding it, and short enough for a suffix.
+// tableName allows only lower case, because databases disagree on folding it, and leaves room for a suffix.
 var tableName = regexp.MustCompile(`^([a-z_][a-z0-9_]{0,62}\.)?[a-z_][a-z0-9_]{0,47}$`)
 
 // Config is what a store's options set.
@@ -19,7 +19,7 @@ type Config struct {
 	Table   string
 	Timeout time.Duration
 	Purge   purge.Config
-	OwnsDB  bool // the store closes its database
+	OwnsDB  bool // OwnsDB makes the store close its database.
 }
 
 // Configure applies options to the defaults and checks the result.

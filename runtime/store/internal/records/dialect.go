@@ -6,16 +6,13 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"time"
-
-	"github.com/idemgen/idemgen/runtime/idem"
-	"github.com/idemgen/idemgen/runtime/internal/backend"
 )
 
 // A Dialect is what differs in one database's SQL and errors. Its SQL numbers
 // parameters from $1, and names the table idem_records.
 type Dialect struct {
-	Name  string // of its folder of migrations
-	Quote string // around identifiers
+	Name  string // Name is that of the dialect's folder of migrations.
+	Quote string // Quote goes around identifiers.
 
 	Now     string // Now is an expression for the database's clock.
 	FromNow string // FromNow formats the time that lies a parameter's microseconds ahead.
@@ -57,47 +54,4 @@ func (d *Dialect) Retry(ctx context.Context, work func(context.Context) error) e
 		case <-time.After(rand.N(pause)):
 		}
 	}
-}
-
-// Advice for [Dialect.Refusal] that suits every database.
-const (
-	AdviceEnded = "a tx handler must not commit or roll back its transaction, or on MySQL run DDL, " +
-		"and it must return the errors of its statements"
-	AdviceDeferred = "nothing was committed, because the handler's writes break a constraint that is checked at commit; " +
-		"check it in the handler, and return a declared error"
-	AdviceOther = "nothing was committed; look for a trigger, a missing grant, or a setting that the handler changed"
-)
-
-// ErrEndedByHandler means that a call's transaction, or the claim in it, was gone
-// by the time the handler returned.
-var ErrEndedByHandler = backend.ErrEndedEarly
-
-// ExplainCommit returns the error of a commit as [idem.Tx] must report it.
-func (d *Dialect) ExplainCommit(err error) error {
-	if err == nil {
-		return nil
-	}
-	if errors.Is(err, ErrEndedByHandler) {
-		return Refused(err, AdviceEnded)
-	}
-	if advice := d.Refusal(err); advice != "" {
-		return Refused(err, advice)
-	}
-	return err
-}
-
-// Refused marks a commit's error as the handler's doing, and not an outage.
-func Refused(err error, advice string) error {
-	return refusal{fmt.Errorf("%w; %s", err, advice), advice == AdviceEnded}
-}
-
-type refusal struct {
-	error
-	endedByHandler bool
-}
-
-func (r refusal) Unwrap() []error { return []error{r.error, idem.ErrInternal} }
-
-func (r refusal) Is(target error) bool {
-	return r.endedByHandler && errors.Is(target, ErrEndedByHandler)
 }

@@ -14,7 +14,7 @@ func IsPlain(query string) bool {
 	if strings.Contains(query, ";") {
 		return false
 	}
-	for strings.HasPrefix(query, "--") { // sqlc starts each statement with a comment
+	for strings.HasPrefix(query, "--") { // sqlc starts each statement with a comment.
 		_, query, _ = strings.Cut(query, "\n")
 		query = strings.TrimSpace(query)
 	}

@@ -14,7 +14,7 @@ const (
 	maxIDPart      = 255
 	maxFingerprint = 64
 	maxArgs        = 13
-	endOfTime      = 253_402_300_799_000_000 // the year 9999, in microseconds
+	endOfTime      = 253_402_300_799_000_000 // This is the year 9999, in microseconds.
 )
 
 // IDArgs returns $1 to $4: key, scope, service and method.
@@ -44,7 +44,7 @@ func WriteArgs(write idem.Write) []any {
 	case idem.StateRunning:
 		lease = write.Lease.Microseconds()
 	case idem.StateLapsed:
-		lease = -time.Minute.Microseconds() // so that a small step of the clock cannot revive it
+		lease = -time.Minute.Microseconds() // It ends well in the past, so that a small step of the clock can't revive it.
 	case idem.StateAnswered:
 		reply = write.Reply
 	}
@@ -52,7 +52,7 @@ func WriteArgs(write idem.Write) []any {
 		keep = write.Keep.Microseconds()
 	}
 	if write.Fingerprint == nil {
-		write.Fingerprint = []byte{} // nil would be NULL
+		write.Fingerprint = []byte{} // A nil slice would be sent as NULL.
 	}
 	return append(IDArgs(write.ID), write.Token, write.Fingerprint, reply, lease, keep)
 }

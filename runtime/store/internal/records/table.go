@@ -20,7 +20,7 @@ type Table struct {
 	timeout time.Duration
 
 	late          *lateWrites
-	lastReconnect *atomic.Int64 // in Unix nanoseconds
+	lastReconnect *atomic.Int64 // It is in Unix nanoseconds.
 }
 
 // NewTable returns a table. It does not touch the database.

@@ -43,7 +43,7 @@ type Config struct {
 	Database   Database
 	IsConflict func(error) bool // A deadlock or a serialization failure ends the transaction at once.
 	Relay      *Relay
-	Timeout    time.Duration // of the guard's own statements
+	Timeout    time.Duration // Timeout bounds the guard's own statements.
 }
 
 // A Tx is a guarded transaction. It is safe for concurrent use.

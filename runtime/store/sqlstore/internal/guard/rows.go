@@ -16,7 +16,7 @@ type relayRows struct {
 	t      *Tx
 	rows   *sql.Rows
 	cancel context.CancelFunc
-	types  []*sql.ColumnType // of the current result set
+	types  []*sql.ColumnType // They describe the current result set.
 	dest   []any
 }
 
