@@ -66,7 +66,7 @@ func testFleet(t *testing.T, f *fleet) {
 		f.first = f.start(t, f.first.version, longLease)
 		for c, want := range f.settled {
 			runs := len(f.provider.runs(c.key))
-			if f.wantSettled(t, c, want); len(f.provider.runs(c.key)) != runs {
+			if f.wantSettled(t, c, want); len(f.provider.runs(c.key)) != runs && c.method.Name != ledger.ClaimsLast {
 				t.Errorf("%s ran again", c.method.Name)
 			}
 		}

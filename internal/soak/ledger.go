@@ -25,9 +25,10 @@ type method = idem.Method[int64, int64]
 var (
 	errDeclined = errors.New("declined")
 
-	inTx    = newMethod("InTx", idem.Dedupe{Mode: idem.ModeTx})
-	noRerun = newMethod("NoRerun", idem.Dedupe{Mode: idem.ModeLease, Lease: lease, NoRerun: true})
-	stepped = newMethod("Stepped", idem.Dedupe{Mode: idem.ModeLease, Lease: lease})
+	inTx       = newMethod("InTx", idem.Dedupe{Mode: idem.ModeTx})
+	claimsLast = newMethod("ClaimsLast", idem.Dedupe{Mode: idem.ModeTx, ClaimLast: true})
+	noRerun    = newMethod("NoRerun", idem.Dedupe{Mode: idem.ModeLease, Lease: lease, NoRerun: true})
+	stepped    = newMethod("Stepped", idem.Dedupe{Mode: idem.ModeLease, Lease: lease})
 
 	slowInTx = newMethod("SlowInTx", idem.Dedupe{Mode: idem.ModeTx})
 
@@ -61,7 +62,7 @@ type ledger struct {
 func (l *ledger) handlers() []idem.Handler {
 	handlers := []idem.Handler{noRerun.Handler(l.payOut), stepped.Handler(l.payOutOnce), steady.Handler(payToFile)}
 	if l.exec != nil {
-		handlers = append(handlers, inTx.Handler(l.deposit), slowInTx.Handler(l.depositSlowly))
+		handlers = append(handlers, inTx.Handler(l.deposit), claimsLast.Handler(l.deposit), slowInTx.Handler(l.depositSlowly))
 	}
 	return handlers
 }

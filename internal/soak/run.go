@@ -153,7 +153,7 @@ func (r *run) waitForLeases(ctx context.Context) error {
 }
 
 // round makes calls and faults until done, and meets at least one fault. One call in
-// ten goes to a lease method, or all do if the store has no transactions. A third of the others go to the tx route.
+// ten goes to a lease method, or all do if the store has no transactions. The others are shared between the three kinds of tx call.
 func (r *run) round(ctx context.Context, betweenFaults time.Duration, faults []fault, leased []*method, done func() bool) error {
 	defer r.network.Wait()
 	group, ctx := errgroup.WithContext(ctx)
@@ -161,11 +161,9 @@ func (r *run) round(ctx context.Context, betweenFaults time.Duration, faults []f
 	for range clients {
 		group.Go(func() (err error) {
 			for err == nil && !over.Load() {
-				m := inTx
+				m := []*method{inTx, claimsLast, txRoute}[rand.IntN(3)]
 				if !r.target.hasTransactions() || rand.IntN(10) == 0 {
 					m = leased[rand.IntN(len(leased))]
-				} else if rand.IntN(3) == 0 {
-					m = txRoute
 				}
 				err = r.call(ctx, r.client, m)
 			}
@@ -277,7 +275,7 @@ func (r *run) resolveUnknown(ctx context.Context, calls []call) {
 	defer cancel()
 	patient := idem.NewClient(&r.cluster, idem.WithBudget(nil), idem.WithRetry(retry.Policy{Attempts: 100}))
 	methods := map[string]*method{}
-	for _, m := range []*method{inTx, noRerun, stepped, slowInTx, steady, placeOrder, withReceipt, txRoute, leaseRoute} {
+	for _, m := range []*method{inTx, claimsLast, noRerun, stepped, slowInTx, steady, placeOrder, withReceipt, txRoute, leaseRoute} {
 		methods[m.Name] = m
 	}
 	var group errgroup.Group

@@ -17,7 +17,11 @@ var Methods = []Method{
 	declare[Payment]("Transfer", idem.Dedupe{Mode: idem.ModeTx}, payment, otherPayment),
 	declare[Payment]("Payout", idem.Dedupe{Mode: idem.ModeLease}, payment, otherPayment),
 	declare[Payment]("Wire", idem.Dedupe{Mode: idem.ModeLease, NoRerun: true}, payment, otherPayment),
+	declare[Payment](ClaimsLast, idem.Dedupe{Mode: idem.ModeTx}, payment, otherPayment),
 }
+
+// ClaimsLast names the method that today's server gives claim=last. The release claims first.
+const ClaimsLast = "Book"
 
 // A Payment has many kinds of value, since both versions must give it one fingerprint.
 type Payment struct {

@@ -64,6 +64,9 @@ func newServerAsDeclared(db database) (*idem.Server, error) {
 		if method.Dedupe.Mode == idem.ModeLease {
 			method.Dedupe.Lease = *lease
 		}
+		if method.Name == ledger.ClaimsLast {
+			claimLast(&method.Dedupe)
+		}
 		if method.Dedupe.Mode != idem.ModeTx || db.addEffect != nil {
 			handlers = append(handlers, method.Handler(method.Dedupe, db.work))
 		}

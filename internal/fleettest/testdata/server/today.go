@@ -49,3 +49,5 @@ func (db database) workInSteps(ctx context.Context, _ idem.Mode) (int, error) {
 	}
 	return durable.Call(ctx, "charge", func(_ context.Context, step string) (int, error) { return askProvider(key, step) })
 }
+
+func claimLast(dedupe *idem.Dedupe) { dedupe.ClaimLast = true }
