@@ -39,7 +39,8 @@ func (db pgxDatabase) scan(ctx context.Context, query string, args []any, into .
 	return err == nil, err
 }
 
-func pgxField(d testdb.Database) *field {
+// emptyPgxField has no store, and so no purge in the background.
+func emptyPgxField(d testdb.Database) *field {
 	config := must(pgxpool.ParseConfig(d.DSN))
 	config.MaxConns = poolSize
 	// Contenders take turns, so connections sit idle, and pings would be counted.
@@ -47,6 +48,11 @@ func pgxField(d testdb.Database) *field {
 	pool := must(pgxpool.NewWithConfig(background, config))
 	f := newField(pgxDatabase{pool}, postgresStatements)
 	f.closers = append(f.closers, pool.Close)
+	return f
+}
+
+func pgxField(d testdb.Database) *field {
+	f := emptyPgxField(d)
 	store := f.pgxStore()
 	f.contenders = append(f.contenders,
 		contender{batchedByHand, f.postBatched}, contender{withIdemgen, f.throughPgxStore(store)}, contender{claimingLast, f.claimLast(store)})

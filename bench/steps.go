@@ -4,7 +4,6 @@ package main
 
 import (
 	"context"
-	"strconv"
 
 	"github.com/dbos-inc/dbos-transact-golang/dbos"
 
@@ -29,7 +28,7 @@ func (f *field) confirm(ctx context.Context, exec executor, entry Entry, chargeI
 }
 
 func checkoutField(d testdb.Database) *field {
-	f := pgxField(d)
+	f := emptyPgxField(d)
 	f.contenders = []contender{{plainCode, f.checkOutPlainly}, {withIdemgen, f.checkoutWithSteps()}, {withDBOS, f.checkoutWithDBOS()}}
 	return f
 }
@@ -78,22 +77,25 @@ func (f *field) checkoutWithDBOS() poster {
 	})
 }
 
+func (f *field) compareCheckouts(title string) {
+	trials, meters := make([]trial, len(f.contenders)), make([]cpuMeter, len(f.contenders))
+	for i, c := range f.contenders {
+		trials[i] = meters[i].watch(throughput(8, c.post.calls(0)))
+	}
+	rates := interleave(trials...)
+	header(title, "Checkouts/s", "idemgen over it", "CPU µs: client + server")
+	for i, c := range f.contenders {
+		row(c.name, rates[i].rate(), rates[f.index(withIdemgen)].over(rates[i]).String(), meters[i].String())
+	}
+}
+
 func measureSteps() {
 	server := startServer(testdb.Postgres)
 	defer server.Stop()
 	f := checkoutField(must(server.CreateDatabase(background)))
-	for _, callers := range callerCounts {
-		trials, meters := make([]trial, len(f.contenders)), make([]cpuMeter, len(f.contenders))
-		for i, c := range f.contenders {
-			trials[i] = meters[i].watch(throughput(callers, c.post.calls(0)))
-		}
-		rates := interleave(trials...)
-		header("Callers: "+strconv.Itoa(callers), "Checkouts/s", "idemgen over it", "CPU µs: client + server")
-		for i, c := range f.contenders {
-			row(c.name, rates[i].rate(), rates[f.index(withIdemgen)].over(rates[i]).String(), meters[i].String())
-		}
-	}
+	f.compareCheckouts(sameCores)
 	f.close()
+	overALink(server, checkoutField, (*field).compareCheckouts)
 
 	database, proxy := must(server.CreateDatabase(background)), must(testdb.StartProxy(server.Addr()))
 	defer proxy.Close()

@@ -37,11 +37,11 @@ type comparison struct {
 	shares map[string]series // Each contender has its share of no dedupe.
 }
 
-func (f *field) compare(title string, callers int) comparison {
+func (f *field) compare(title string) comparison {
 	names, workloads := f.workloads()
 	trials, meters, latencies := make([]trial, len(names)), make([]cpuMeter, len(names)), make([]latencyMeter, len(names))
 	for i, work := range workloads {
-		trials[i] = meters[i].watch(throughput(callers, latencies[i].watch(work)))
+		trials[i] = meters[i].watch(throughput(8, latencies[i].watch(work)))
 	}
 	rates, shares := interleave(trials...), map[string]series{}
 	header(title, "Calls/s", "Of no dedupe", "idemgen over it", "99th percentile, ms", "CPU µs: client + server")
@@ -55,21 +55,21 @@ func (f *field) compare(title string, callers int) comparison {
 const sameCores = "8 callers, on the database's own two cores"
 
 func (f *field) compareWithAndWithoutARead() {
-	f.compare(sameCores, 8)
+	f.compare(sameCores)
 	f.readsFirst = true
-	f.compare("The same, with a QueryRow", 8)
+	f.compare("The same, with a QueryRow")
 	f.readsFirst = false
 }
 
-// compareOverALink puts a millisecond between the callers and their database.
-func compareOverALink(server *testdb.Server, open func(testdb.Database) *field) comparison {
+// overALink opens a field with a millisecond between it and its database, and gives use a title for that.
+func overALink(server *testdb.Server, open func(testdb.Database) *field, use func(f *field, title string)) {
 	proxy := must(testdb.StartProxy(server.Addr()))
 	defer proxy.Close()
 	f := open(must(server.CreateDatabase(background)).Via(proxy.Addr()))
 	defer f.close()
 	proxy.Delay(time.Millisecond)
 	roundTrip := 1e3 / rateOf(200, func() { f.number("SELECT 1") })
-	return f.compare(fmt.Sprintf("8 callers, with a round trip of %.1f ms", roundTrip), 8)
+	use(f, fmt.Sprintf("8 callers, with a round trip of %.1f ms", roundTrip))
 }
 
 // A counter reads a database's log.
@@ -133,9 +133,10 @@ func measurePgx() {
 	server := startServer(testdb.Postgres)
 	defer server.Stop()
 	f := open(must(server.CreateDatabase(background)))
-	near := f.compare(sameCores, 8)
+	near := f.compare(sameCores)
 	f.close()
-	far := compareOverALink(server, open)
+	var far comparison
+	overALink(server, open, func(f *field, title string) { far = f.compare(title) })
 	countPerCall(server, open, postgresCounters...)
 	if *chartPath != "" {
 		check(os.WriteFile(*chartPath, drawChart(far, near), 0o644))
@@ -148,7 +149,7 @@ func compareSQL(engine *testdb.Engine) {
 	f := sqlField(must(server.CreateDatabase(background)))
 	f.compareWithAndWithoutARead()
 	f.close()
-	compareOverALink(server, sqlField)
+	overALink(server, sqlField, func(f *field, title string) { f.compare(title) })
 }
 
 func measureSQLPostgres() {

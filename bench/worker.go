@@ -29,7 +29,7 @@ type backlog struct {
 }
 
 func (f *field) newBacklog(table string, size int) *backlog {
-	store := f.pgxStore(pgxstore.WithTable(table))
+	store := f.pgxStore(pgxstore.WithTable(table), pgxstore.WithPurgeInterval(0))
 	b := &backlog{field: f, table: table, worker: newWorker(store, durable.WithLogger(quiet))}
 	b.server = must(NewShopServer(shopFunc(func(_ context.Context, entry Entry) (Receipt, error) {
 		onRun := b.onRun.Load()
@@ -73,7 +73,7 @@ func liveHeap() float64 {
 func measureWorker() {
 	server := startServer(testdb.Postgres, "max_wal_size=8GB")
 	defer server.Stop()
-	f := pgxField(must(server.CreateDatabase(background)))
+	f := emptyPgxField(must(server.CreateDatabase(background)))
 	sizes, batch := []int{*manyPending, *manyPending / 10}, *manyPending/200
 	trials, heaps := make([]trial, len(sizes)), make([]float64, len(sizes))
 	backlogs := make([]*backlog, len(sizes))
@@ -97,7 +97,7 @@ func measureWorker() {
 
 	proxy := must(testdb.StartProxy(server.Addr()))
 	defer proxy.Close()
-	f = pgxField(must(server.CreateDatabase(background)).Via(proxy.Addr()))
+	f = emptyPgxField(must(server.CreateDatabase(background)).Via(proxy.Addr()))
 	defer f.close()
 	idle := f.newBacklog("idle", 0)
 	must(NewMailerOutbox(idle.worker, "mails", new(instantCallee), MailerAnswers{}))
