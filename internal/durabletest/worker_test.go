@@ -159,9 +159,9 @@ func (f *fixture) wantBacklog(want ...idem.Backlog) {
 	f.t.Helper()
 	observer := &surveyor{found: make(chan idem.Ending, 1)}
 	defer f.run(f.newWorker(durable.WithObserver(observer)))()
-	survey := <-observer.found
-	must(f.t, survey.Err)
-	got := *survey.Backlogs
+	ending := <-observer.found
+	must(f.t, ending.Err)
+	got := ending.Survey.Backlogs
 	for i := range got {
 		got[i].Oldest = 0
 	}

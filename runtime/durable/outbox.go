@@ -45,7 +45,7 @@ func Queued[Req, Res any](method *idem.Method[Req, Res], answer func(ctx context
 // NewOutbox returns an outbox for generated code to wrap. Its calls are stored under name,
 // which must stay the same from one release to the next, and is used once on a worker.
 func NewOutbox(worker *Worker, name string, transport idem.Transport, methods []OutboxMethod, opts ...OutboxOption) (*Outbox, error) {
-	o := &Outbox{worker: worker, name: name, transport: transport, recoverFor: 12 * time.Hour, lanes: map[route]*lane{}}
+	o := &Outbox{worker: worker, name: name, transport: transport, recoverFor: bridge.DefaultRecoverFor, lanes: map[route]*lane{}}
 	for _, opt := range opts {
 		opt(o)
 	}
@@ -154,7 +154,7 @@ func keyOf[Req, Res any](ctx context.Context, method *idem.Method[Req, Res], req
 // keyLifetime returns how long after it was queued a call may be sent. A callee judges the
 // age of a key that carries a time. Any other key it would take for new once its record is gone.
 func keyLifetime(key string, dedupe idem.Dedupe) time.Duration {
-	ttl := cmp.Or(dedupe.TTL, 24*time.Hour)
+	ttl := cmp.Or(dedupe.TTL, bridge.DefaultTTL)
 	if _, dated := snowflake.ParseKey(key); dated || ttl == idem.Forever {
 		return idem.Forever
 	}

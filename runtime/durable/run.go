@@ -18,7 +18,7 @@ import (
 
 // The limits on steps.
 const (
-	maxNameBytes   = 255
+	maxNameBytes   = bridge.MaxNameBytes
 	maxSteps       = 1000
 	maxResultBytes = 1 << 20
 )

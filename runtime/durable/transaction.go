@@ -11,7 +11,6 @@ import (
 	"github.com/idemgen/idemgen/runtime/internal/backend"
 	"github.com/idemgen/idemgen/runtime/internal/bridge"
 	"github.com/idemgen/idemgen/runtime/internal/journal"
-	"github.com/idemgen/idemgen/runtime/retry"
 )
 
 // InTx runs fn in a transaction on the worker's database, so that code outside any handler
@@ -49,9 +48,6 @@ type txSettings struct {
 // A commitFunc commits a transaction, and reports whether the function's writes were kept.
 type commitFunc func(context.Context, journal.Tx) (kept bool, _ error)
 
-// conflictReruns paces a transaction that loses to others, as in mode=tx.
-var conflictReruns = retry.Policy{Attempts: 20, Backoff: 2 * time.Millisecond, MaxBackoff: 200 * time.Millisecond}
-
 // transact runs a user's function in a transaction, again and again while that loses to others.
 func (w *Worker) transact(ctx context.Context, settings txSettings, fn func(context.Context) error, commit commitFunc) error {
 	for attempt := 1; ; attempt++ {
@@ -62,10 +58,10 @@ func (w *Worker) transact(ctx context.Context, settings txSettings, fn func(cont
 		switch err = runAndCommit(ctx, tx, fn, commit); {
 		case errors.Is(err, backend.ErrEndedEarly):
 			return stuckError{fmt.Errorf("the function ended its transaction, so its writes may have committed without their record: %w", err)}
-		case err == nil, !tx.Conflicted(err), attempt == conflictReruns.Attempts:
+		case err == nil, !tx.Conflicted(err), attempt == bridge.ConflictReruns.Attempts:
 			return err
 		}
-		sleep(ctx, conflictReruns.Delay(attempt, rand.Float64()))
+		sleep(ctx, bridge.ConflictReruns.Delay(attempt, rand.Float64()))
 	}
 }
 

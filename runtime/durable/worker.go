@@ -187,7 +187,7 @@ func (w *Worker) keepSurveying(ctx context.Context) {
 		if backlogs, err := w.journal.Survey(surveyCtx); err != nil {
 			end(idem.Ending{Err: err})
 		} else {
-			end(idem.Ending{Backlogs: &backlogs})
+			end(idem.Ending{Survey: &idem.Survey{Backlogs: backlogs}})
 		}
 		sleep(ctx, surveyInterval)
 	}

@@ -8,11 +8,6 @@ import (
 	"github.com/idemgen/idemgen/runtime/internal/catalog"
 )
 
-func init() {
-	catalog.OfServer = func(server any) catalog.Source { return server.(*Server).catalog() }
-	catalog.OfMethod = func(handler any) catalog.Method { return catalogOf(handler.(Handler)) }
-}
-
 func (s *Server) catalog() catalog.Source {
 	source := catalog.Source{Logger: s.logger}
 	for _, handler := range s.handlers {

@@ -78,6 +78,13 @@ func ContextWithCallInfo(ctx context.Context, info *CallInfo) context.Context {
 	return context.WithValue(ctx, callInfoKey{}, info)
 }
 
+// reportCallInfo gives info to a caller who has asked for it with [ContextWithCallInfo].
+func reportCallInfo(ctx context.Context, info CallInfo) {
+	if wanted, ok := ctx.Value(callInfoKey{}).(*CallInfo); ok {
+		*wanted = info
+	}
+}
+
 // A handlerContext tells a handler's own calls where they come from, and hides
 // what was meant for the call that it serves.
 type handlerContext struct {

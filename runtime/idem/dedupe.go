@@ -10,13 +10,10 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/idemgen/idemgen/runtime/internal/bridge"
 	"github.com/idemgen/idemgen/runtime/internal/fingerprint"
 	"github.com/idemgen/idemgen/runtime/internal/reply"
-	"github.com/idemgen/idemgen/runtime/retry"
 )
-
-// conflictReruns paces a transaction that loses to others.
-var conflictReruns = retry.Policy{Attempts: 20, Backoff: 2 * time.Millisecond, MaxBackoff: 200 * time.Millisecond}
 
 // serve answers a call that has been admitted and checked.
 func (c *serverCall) serve(ctx context.Context) Response {
@@ -71,9 +68,9 @@ func (c *serverCall) serveInTx(ctx context.Context) Response {
 			c.answerRecorded(ctx)
 			return respond(answer)
 		}
-		if attempt < conflictReruns.Attempts && tx.Conflicted(err) {
+		if attempt < bridge.ConflictReruns.Attempts && tx.Conflicted(err) {
 			c.claim.Last = false // The winner may be another attempt at this call, which a claim that comes first will find.
-			time.Sleep(conflictReruns.Delay(attempt, rand.Float64()))
+			time.Sleep(bridge.ConflictReruns.Delay(attempt, rand.Float64()))
 			continue
 		}
 		if c.claim.Last { // The handler may have failed only because an earlier attempt has had its effect.

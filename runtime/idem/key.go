@@ -7,13 +7,14 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/idemgen/idemgen/runtime/internal/bridge"
 	"github.com/idemgen/idemgen/runtime/internal/reply"
 	"github.com/idemgen/idemgen/runtime/snowflake"
 )
 
 const (
 	// maxNameBytes bounds keys, scopes and names, so that every store can index them.
-	maxNameBytes = 255
+	maxNameBytes = bridge.MaxNameBytes
 
 	// keyLifetime is fixed: were it the TTL, raising that would revive purged keys.
 	keyLifetime = 24 * time.Hour

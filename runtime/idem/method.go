@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/idemgen/idemgen/runtime/internal/bridge"
 	"github.com/idemgen/idemgen/runtime/internal/jsoncodec"
 	"github.com/idemgen/idemgen/runtime/internal/reply"
 	"github.com/idemgen/idemgen/runtime/retry"
@@ -58,10 +59,10 @@ type Dedupe struct {
 }
 
 func (d Dedupe) withDefaults() Dedupe {
-	d.TTL = cmp.Or(d.TTL, 24*time.Hour)
+	d.TTL = cmp.Or(d.TTL, bridge.DefaultTTL)
 	d.HandlerTimeout = cmp.Or(d.HandlerTimeout, 30*time.Second)
 	d.Lease = cmp.Or(d.Lease, 10*time.Second)
-	d.RecoverFor = cmp.Or(d.RecoverFor, 12*time.Hour)
+	d.RecoverFor = cmp.Or(d.RecoverFor, bridge.DefaultRecoverFor)
 	return d
 }
 
@@ -168,9 +169,7 @@ func (m *Method[Req, Res]) ask(ctx context.Context, via Caller, d *declaration, 
 
 // conclude decodes even a first answer in process, so that it equals its replays.
 func (m *Method[Req, Res]) conclude(ctx context.Context, d *declaration, info CallInfo, body []byte, err error) (Res, error) {
-	if wanted, ok := ctx.Value(callInfoKey{}).(*CallInfo); ok {
-		*wanted = info
-	}
+	reportCallInfo(ctx, info)
 	if err != nil {
 		return *new(Res), err
 	}

@@ -64,8 +64,14 @@ type Ending struct {
 	// if the server found it only later, as in a field of the request.
 	Key string
 
-	// Backlogs is what a survey found. It is a pointer so that Endings can be compared.
-	Backlogs *[]Backlog
+	// Survey is what an [ActivitySurvey] found. It is nil if that failed, and for other activities.
+	Survey *Survey
+}
+
+// A Survey is a worker's count of all the unfinished calls in its database, whoever serves them.
+type Survey struct {
+	// Backlogs has one element for each method that has such calls.
+	Backlogs []Backlog
 }
 
 // A Backlog counts the unfinished calls of one steps method, or of one method in an outbox.

@@ -10,8 +10,6 @@ import (
 	"github.com/idemgen/idemgen/runtime/internal/seam"
 )
 
-func init() { seam.Declare, seam.Serve, seam.Redirect = declareAdapted, serveAdapted, redirect }
-
 // An adaptedHandler is a method whose implementation comes with each call.
 type adaptedHandler struct {
 	declaration *declaration

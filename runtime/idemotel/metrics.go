@@ -92,8 +92,8 @@ func (m *metrics) start(ctx context.Context, activity idem.Activity) (context.Co
 		}
 	case idem.ActivitySurvey:
 		return ctx, func(ending idem.Ending) {
-			if ending.Backlogs != nil {
-				m.backlogs.note(*ending.Backlogs)
+			if ending.Survey != nil {
+				m.backlogs.note(ending.Survey.Backlogs)
 			}
 		}
 	}

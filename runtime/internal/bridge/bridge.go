@@ -1,83 +1,47 @@
-// Package bridge is what packages idem and durable know of each other, so that none
-// of it has to be public. It can't name the types of idem, which imports it.
+// Package bridge lets the other packages of the runtime use parts of package idem that
+// should not be public.
+//
+// Go can't export a name to some packages only. So this package declares function
+// variables, package idem assigns its unexported functions to them in its one init
+// function, and the other packages call the variables. Packages seam and catalog work
+// in the same way. Since idem imports all three, none of them can name the types of idem.
 package bridge
 
-import (
-	"context"
-	"errors"
-	"fmt"
-	"log/slog"
+import "context"
 
-	"github.com/idemgen/idemgen/runtime/internal/fingerprint"
-	"github.com/idemgen/idemgen/runtime/internal/reply"
-)
-
-// An ID converts to and from an idem.RecordID.
+// An ID has the fields of an idem.RecordID, so that each converts to the other.
 type ID struct {
 	Key, Scope, Service, Method string
 }
 
-// A Method is a steps method of a server.
-type Method struct {
-	Service, Name string
-	Logger        *slog.Logger // It is nil if the server was given none.
-
-	// Load readies a run of a stored call. It fails unless the request decodes to the fingerprint.
-	Load func(id ID, request, fingerprint []byte) (Handler, error)
-}
-
-// A Handler is a method's implementation, with the arguments for one run.
-type Handler interface {
-	// Run returns the answer to record, or why there is none.
-	Run(ctx context.Context) (reply.Reply, error)
-
-	// Answered starts the work that waited for that answer to be recorded.
-	Answered(ctx context.Context)
-
-	// Failure returns the result to record for a step's error. If that is not final, it returns an error.
-	Failure(err error) (reply.Reply, error)
-
-	// ErrorOf returns a recorded failure as the error of its step.
-	ErrorOf(failure reply.Reply) error
-}
-
-// Package idem sets these functions, which deal with the values that it keeps in a context.
+// These functions read and set the values that package idem keeps in a context.
 var (
-	// NamedKey returns the key that ctx names for a call, if it names one, or why that is no key.
+	// NamedKey returns the key that idem.ContextWithKey or idem.ContextWithStep has put in
+	// ctx, and whether there is one. It fails if the key is not valid.
 	NamedKey func(ctx context.Context) (key string, named bool, err error)
 
 	// ActFor returns a context in which idem.HandlerKey and idem.HandlerScope give those of id.
 	ActFor func(ctx context.Context, id ID) context.Context
 
 	// EnterTx returns a context for a function that runs in a transaction, where the rules
-	// of a tx handler hold. Once that has committed, committed starts the work of
-	// idem.AfterCommit, with the values of the context that it is given.
+	// of a tx handler hold. Call committed once the transaction has committed. It starts
+	// the work of idem.AfterCommit, with the values of the context that it is given.
 	EnterTx func(ctx context.Context) (inTx context.Context, committed func(context.Context))
 
-	// MayRunAgain reports whether ctx is that of a deduplicated handler whose answer is not recorded yet.
+	// OpenTx reports whether ctx belongs to code that runs in a transaction which has not
+	// committed: a tx handler, a Tx step, an answer function, or the function of InTx.
+	// It also names that code, for an error message.
+	OpenTx func(ctx context.Context) (owner string, open bool)
+
+	// MayRunAgain reports whether ctx belongs to a deduplicated handler whose answer is not recorded yet.
 	MayRunAgain func(ctx context.Context) bool
 )
 
-// A RequestCodec is the part of an idem.Codec that reads requests.
-type RequestCodec[Req any] interface {
-	DecodeRequest(data []byte) (Req, error)
-	AppendCanonical(dst []byte, req Req) ([]byte, error)
-}
+// These functions let package idemtest make what otherwise only a real call gives.
+var (
+	// MockError returns the error of a call under key, whose outcome is Failed or else Unknown.
+	MockError func(key string, failed bool, cause error) error
 
-// ErrForeignRequest means that a stored request was written by a program with other types.
-// It says no more, because a decoder's error may quote the request.
-var ErrForeignRequest = errors.New("the stored request does not decode to its fingerprint, so it is left to another release")
-
-// DecodeRequest returns an encoded request with its fingerprint. It takes a panic for an
-// error, since in a worker nothing else would stop one in a user's UnmarshalJSON.
-func DecodeRequest[Req any](codec RequestCodec[Req], data []byte) (req Req, sum fingerprint.Sum, err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v", cause)
-		}
-	}()
-	if req, err = codec.DecodeRequest(data); err == nil {
-		sum, err = fingerprint.Of(func(dst []byte) ([]byte, error) { return codec.AppendCanonical(dst, req) })
-	}
-	return req, sum, err
-}
+	// MockCallInfo fills in the idem.CallInfo that ctx asks for, if any, as a call under key does.
+	MockCallInfo func(ctx context.Context, key string)
+)

@@ -1,6 +1,21 @@
 package reply
 
-// Attempts have odd tokens, so even ones can say something about a record. These marks
+// This file makes tokens. A record holds the token of whoever wrote it last, and an update
+// names the token that it expects. So a writer who has lost the record changes nothing.
+
+import (
+	"crypto/rand"
+	"encoding/binary"
+)
+
+// NewToken returns a random token for whoever is about to write a record. It is odd, and so never 0.
+func NewToken() int64 {
+	var random [8]byte
+	_, _ = rand.Read(random[:]) // This never fails.
+	return int64(binary.LittleEndian.Uint64(random[:]) | 1)
+}
+
+// Ordinary tokens are odd, which leaves the even ones free to mark special records. These marks
 // are stored, and must not change. A server that doesn't know them sees ordinary tokens.
 const (
 	// UnstartedToken marks a lapsed record under which no handler has ever run.
