@@ -49,6 +49,6 @@ type TxOption func(*txOptions)
 
 type txOptions struct{ scope *string }
 
-// InScope sets the scope that [idem.HandlerScope] gives in the transaction, and that
+// WithScope sets the scope that [idem.HandlerScope] gives in the transaction, and that
 // the calls queued in it keep. The default is the scope of the enclosing handler, if any.
-func InScope(scope string) TxOption { return func(o *txOptions) { o.scope = &scope } }
+func WithScope(scope string) TxOption { return func(o *txOptions) { o.scope = &scope } }

@@ -194,11 +194,11 @@ func TestEntryKeepsItsScope(t *testing.T) {
 			scopes[idem.HandlerScope(ctx)]++
 			return nil
 		})
-		w.must(queue(w.Context(), worker, outbox, 1, durable.InScope("given")))
+		w.must(queue(w.Context(), worker, outbox, 1, durable.WithScope("given")))
 		w.must(errorOf(w.deploy(func(ctx context.Context, _ string) (string, error) {
 			return durable.Tx(ctx, "queue", func(ctx context.Context) (string, error) { return durable.Enqueue(ctx, outbox, sendMail, "") })
 		}).call()))
-		w.wantText(queue(w.Context(), worker, outbox, 1, durable.InScope(strings.Repeat("s", 256))), "256 bytes, and the limit is 255")
+		w.wantText(queue(w.Context(), worker, outbox, 1, durable.WithScope(strings.Repeat("s", 256))), "256 bytes, and the limit is 255")
 		if w.must(errorOf(worker.RunDue(w.Context()))); fmt.Sprint(scopes) != "map[given:1 tenant:1]" {
 			w.Errorf("the answer function saw the scopes %v", scopes)
 		}

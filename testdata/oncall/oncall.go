@@ -186,7 +186,7 @@ func (s *Shop) Queue(key string) {
 	s.Must(s.Worker.InTx(s.T.Context(), func(ctx context.Context) error {
 		_, err := durable.Enqueue(idem.ContextWithKey(ctx, key), s.outbox, Send, Order{Card: "tok_4242"})
 		return err
-	}, durable.InScope(s.Scope)))
+	}, durable.WithScope(s.Scope)))
 }
 
 // RunDue has the worker run what is due, and says how many runs it made.

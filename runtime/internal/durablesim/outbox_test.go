@@ -108,7 +108,7 @@ func (o *office) playOrder(order, way string, delay time.Duration) {
 	case c == nil:
 	case way == "InTx":
 		defer func() { _ = recover() }() // The function may panic.
-		_ = c.worker.InTx(ctx, func(ctx context.Context) error { return c.queue(ctx, order, "in InTx") }, durable.InScope("scope of "+order))
+		_ = c.worker.InTx(ctx, func(ctx context.Context) error { return c.queue(ctx, order, "in InTx") }, durable.WithScope("scope of "+order))
 	default:
 		if d.chance(0.5) {
 			way, ctx = "another database's transaction", backend.Of(o.callee.store).Memory.Open().Context(ctx)
