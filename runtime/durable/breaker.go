@@ -32,6 +32,7 @@ type breaker struct {
 
 func (b *breaker) isOpen() bool { return b.outages >= outagesToOpen }
 
+// note takes in what a run has learned of the callee. One answer closes the breaker.
 func (b *breaker) note(callee calleeState) {
 	switch callee {
 	case calleeUp:
@@ -58,9 +59,9 @@ func (b *breaker) limit(concurrency int) int {
 	return 1
 }
 
-// probesNewest makes every other probe take the newest entry. The oldest ones may all fail
+// nextProbeTakesNewest makes every other probe take the newest entry. The oldest ones may all fail
 // for a reason of their own, such as one tenant's credentials, while the callee is well.
-func (b *breaker) probesNewest() bool { return b.probes%2 == 1 }
+func (b *breaker) nextProbeTakesNewest() bool { return b.probes%2 == 1 }
 
 // pauseEnds returns a channel that is ready when a probe may be sent, or nil if there is no pause.
 func (b *breaker) pauseEnds() <-chan time.Time {

@@ -16,8 +16,9 @@ import (
 // same store. If several servers give a worker the same method, the last one recovers its calls.
 func WithWorker(worker *Worker) idem.ServerOption { return workerOption{worker: worker} }
 
-// A workerOption is known to [idem.NewServer] by its method Serve. It embeds a nil
-// option only to have that type.
+// A workerOption is recognized by [idem.NewServer] through its method Serve. The embedded
+// option is nil and never called. It is there because [idem.ServerOption] has an unexported
+// method, which no other package can declare.
 type workerOption struct {
 	idem.ServerOption
 	worker *Worker
@@ -57,30 +58,31 @@ func (m *stepsMethod) accept(ctx context.Context, claim idem.Claim, request []by
 		Keep: claim.Keep, RecoverFor: m.dedupe.RecoverFor, Token: claim.Token, Attempts: 1,
 	}
 	storeCtx, end := m.observeStoring(ctx, &call)
-	held := lease{call, m.lane, time.Now()}
+	held := claimedCall{call, m.lane, time.Now()}
 	record, err := m.worker.journal.Accept(storeCtx, claim, call, m.lease)
 	end(idem.Ending{Err: err})
 	if err != nil || record.Token != claim.Token {
 		return record, err
 	}
 	// If the run fails, the record stays as it is, and the caller is told that the call is in progress.
-	_, _ = m.runUnderLease(ctx, held, func(ctx context.Context, _ *journal.Call) (result, error) {
-		reply, err := newRun(m, call, handler, nil).toAnswer(ctx)
+	_, _ = m.runUnderLease(ctx, held, func(ctx context.Context, _ *journal.Call) (runResult, error) {
+		reply, err := newRun(m, call, handler, nil).runAndRecordAnswer(ctx)
 		if err == nil {
 			record.State, record.Reply = idem.StateAnswered, reply
 		}
-		return result{}, err
+		return runResult{}, err
 	})
 	return record, nil
 }
 
+// load readies a later run of a stored call, which first takes the call over from earlier runs.
 func (m *stepsMethod) load(stored journal.Call) (runFunc, error) {
 	handler, err := m.Load(bridge.ID(stored.Record), stored.Request, stored.Fingerprint)
-	return func(ctx context.Context, call *journal.Call) (result, error) {
+	return func(ctx context.Context, call *journal.Call) (runResult, error) {
 		steps, err := m.worker.journal.TakeOver(ctx, *call)
 		if err == nil {
-			_, err = newRun(m, *call, handler, steps).toAnswer(ctx)
+			_, err = newRun(m, *call, handler, steps).runAndRecordAnswer(ctx)
 		}
-		return result{}, err
+		return runResult{}, err
 	}, err
 }

@@ -151,8 +151,9 @@ func keyOf[Req, Res any](ctx context.Context, method *idem.Method[Req, Res], req
 	return key, err
 }
 
-// keyLifetime returns how long after it was queued a call may be sent. A callee judges the
-// age of a key that carries a time. Any other key it would take for new once its record is gone.
+// keyLifetime returns how long after it was queued a call may still be sent. A key that carries
+// a time needs no limit, because the callee refuses it once it is too old. With any other key,
+// the callee would run the call again once it has purged the record, so the limit is the ttl.
 func keyLifetime(key string, dedupe idem.Dedupe) time.Duration {
 	ttl := cmp.Or(dedupe.TTL, bridge.DefaultTTL)
 	if _, dated := snowflake.ParseKey(key); dated || ttl == idem.Forever {

@@ -47,7 +47,8 @@ func activityOf(kind idem.ActivityKind, call journal.Call) idem.Activity {
 	return idem.Activity{Kind: kind, Service: id.Service, Method: id.Method, Key: id.Key, Outbox: call.Outbox, Attempt: call.Attempts}
 }
 
-// observeStoring gives a call that is about to be stored whatever the observer wants to keep with it.
+// observeStoring tells the observer that a call is about to be stored. Whatever the observer
+// puts in the header, usually the trace, is stored with the call.
 func (r reporter) observeStoring(ctx context.Context, call *journal.Call) (context.Context, func(idem.Ending)) {
 	activity := activityOf(idem.ActivityStore, *call)
 	activity.Header = map[string][]string{}
@@ -58,7 +59,7 @@ func (r reporter) observeStoring(ctx context.Context, call *journal.Call) (conte
 	return ctx, end
 }
 
-// observeRecovery gives the observer back what it kept with a call.
+// observeRecovery tells the observer of a worker's run, with the header that observeStoring stored.
 func (r reporter) observeRecovery(ctx context.Context, call journal.Call) (context.Context, func(idem.Ending)) {
 	activity := activityOf(idem.ActivityRecover, call)
 	if call.Trace != nil {

@@ -29,7 +29,8 @@ type run struct {
 	call    journal.Call
 	handler bridge.Handler
 
-	// earlier holds what earlier runs have recorded, by name. They have been shut out, so it is complete.
+	// earlier holds the steps that earlier runs have recorded, by name. Those runs can no longer
+	// write, so nothing is missing from it.
 	earlier map[string]journal.Step
 
 	lifetime context.Context // It ends with the run.
@@ -51,18 +52,18 @@ func newRun(m *stepsMethod, call journal.Call, handler bridge.Handler, steps []j
 	return r
 }
 
-type placeKey struct{}
+type runPositionKey struct{}
 
-// A place is where in a run a context belongs.
-type place struct {
+// A runPosition is kept in a context, and says which run and which step the context belongs to.
+type runPosition struct {
 	run  *run
 	step string // It is empty outside any step.
 }
 
-// toAnswer runs the handler and records its answer, which it returns as it is stored.
-func (r *run) toAnswer(ctx context.Context) ([]byte, error) {
+// runAndRecordAnswer runs the handler and records its answer, which it returns as it is stored.
+func (r *run) runAndRecordAnswer(ctx context.Context) ([]byte, error) {
 	r.lifetime = ctx
-	answer, err := r.handler.Run(context.WithValue(ctx, placeKey{}, place{run: r}))
+	answer, err := r.handler.Run(context.WithValue(ctx, runPositionKey{}, runPosition{run: r}))
 	if spoiled := r.awaitSteps(); spoiled != nil {
 		return nil, spoiled
 	}
@@ -98,8 +99,9 @@ func (r *run) awaitSteps() error {
 	return r.spoiled
 }
 
-// checkAnswer keeps an answer true when this run has taken another path than an earlier one,
-// as it may after a deploy or a look at the clock. Steps that this run has reached have results.
+// checkAnswer fails if this run has skipped a step of an earlier run, and its answer might
+// therefore be untrue. A run can take another path after a deploy, or if the handler looks at
+// the clock. The steps that this run did reach need no check, since they all have results.
 func (r *run) checkAnswer(answer reply.Reply) error {
 	for _, name := range slices.Sorted(maps.Keys(r.earlier)) {
 		switch {
@@ -132,7 +134,7 @@ func (r *run) startStep(name, inside string) error {
 		// This spoils nothing, since the answer may be recorded already.
 		return fmt.Errorf("durable: step %.255q was started after the handler had returned", name)
 	case r.spoiled != nil:
-		return fmt.Errorf("durable: step %.255q was refused, because the run will be repeated: %w", name, opaque(r.spoiled))
+		return fmt.Errorf("durable: step %.255q was refused, because the run will be repeated: %w", name, textOnly(r.spoiled))
 	case r.lifetime.Err() != nil:
 		misuse = fmt.Errorf("the run has ended: %w", context.Cause(r.lifetime))
 	case name == "" || len(name) > maxNameBytes || !utf8.ValidString(name):
@@ -163,7 +165,8 @@ func (r *run) endStep() {
 	}
 }
 
-// spoil keeps the first cause, unless a later one must make the call stuck.
+// spoil keeps the run from recording an answer. The first cause is the one reported, unless
+// a later one is a stuckError, which must not be lost.
 func (r *run) spoil(cause error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -176,5 +179,5 @@ func stepFailed(name string, cause error) error {
 	return fmt.Errorf("durable: step %.255q: %w", name, cause)
 }
 
-// opaque keeps only the text of an error, so that nobody takes another step's error for this one's.
-func opaque(err error) error { return errors.New(err.Error()) }
+// textOnly keeps only the text of an error, so that nobody takes another step's error for this one's.
+func textOnly(err error) error { return errors.New(err.Error()) }

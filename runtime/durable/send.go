@@ -41,7 +41,8 @@ func (m queuedMethod[Req, Res]) check() error {
 	return nil
 }
 
-// addTo returns a lane whose first queue is the one that this program's entries go to.
+// addTo gives the method a lane on the outbox's worker. New entries go to the lane's first queue.
+// With an answer function, the lane also serves entries that were queued without one.
 func (m queuedMethod[Req, Res]) addTo(o *Outbox) *lane {
 	m.describeIn(o)
 	s := &sender[Req, Res]{queuedMethod: m, outbox: o, attemptTimeout: retry.Default().With(m.method.Retry).AttemptTimeout}
@@ -70,16 +71,17 @@ type sender[Req, Res any] struct {
 	attemptTimeout time.Duration
 }
 
-// load needs to understand the request only for an answer function, since the stored bytes are sent as they are.
+// load readies a run of an entry. The stored bytes are sent as they are, so this release
+// has to be able to decode the request only if there is an answer function to give it to.
 func (s *sender[Req, Res]) load(entry journal.Call) (runFunc, error) {
 	if s.answer != nil {
 		if _, sum, err := bridge.DecodeRequest(codecOf(s.method), entry.Request); err != nil || !bytes.Equal(sum[:], entry.Fingerprint) {
 			return nil, bridge.ErrForeignRequest
 		}
 	}
-	// The time that is left by the store's clock is counted down on this machine's.
+	// SendBy is by the store's clock. Convert it to this machine's, which may differ.
 	sendBy := time.Now().Add(entry.SendBy.Sub(entry.Now))
-	return func(ctx context.Context, entry *journal.Call) (r result, err error) {
+	return func(ctx context.Context, entry *journal.Call) (r runResult, err error) {
 		if entry.Answer == nil {
 			if r.callee, err = s.send(ctx, entry, sendBy); err != nil {
 				return r, err
@@ -136,14 +138,15 @@ func (s *sender[Req, Res]) send(ctx context.Context, entry *journal.Call, sendBy
 	return calleeUp, nil
 }
 
-// isOutage also counts credentials that have expired and a callee that is not deployed yet, since both pass.
+// isOutage reports whether a problem should pass by itself, so that the call is worth sending
+// again. That includes credentials that have expired, and a callee that is not deployed yet.
 func isOutage(problem *idem.Problem) bool {
 	passes := idem.Retryable(problem) || problem.Status == 401 && !problem.Recorded || problem.Is(idem.ErrNoMethod)
 	return passes && !problem.Is(idem.ErrInProgress)
 }
 
-// handleAnswer runs the answer function in the transaction that removes the entry. That
-// reads committed, so that the renewals of the entry's lease can't conflict with it.
+// handleAnswer runs the answer function in the transaction that removes the entry. The level is
+// READ COMMITTED, because at a higher one the removal would conflict with renewals of the entry's lease.
 func (s *sender[Req, Res]) handleAnswer(ctx context.Context, entry journal.Call) error {
 	settings := txSettings{backend.Begun, idem.IsolationReadCommitted, s.timeout}
 	return s.worker.transact(ctx, settings, func(ctx context.Context) error {
@@ -160,7 +163,8 @@ func (s *sender[Req, Res]) handleAnswer(ctx context.Context, entry journal.Call)
 	}, func(ctx context.Context, tx journal.Tx) (bool, error) { return true, tx.CommitRemoval(ctx, entry) })
 }
 
-// decodeAnswer returns what a generated client would have returned, by having one look the answer up.
+// decodeAnswer turns an entry's stored answer into the result or error that a generated client
+// would return. It gets them from a real client, over a transport that just returns the answer.
 func (s *sender[Req, Res]) decodeAnswer(entry journal.Call) (Res, error) {
 	answer, err := reply.Decode(entry.Answer)
 	if err != nil {
@@ -173,7 +177,7 @@ func (s *sender[Req, Res]) decodeAnswer(entry journal.Call) (Res, error) {
 	return s.method.Lookup(context.Background(), idem.NewClient(knownAnswer(response), idem.WithBudget(nil)), entry.Record.Key)
 }
 
-// A knownAnswer is a transport that sends nothing.
+// A knownAnswer is a transport that sends nothing, and always gives the same response.
 type knownAnswer idem.Response
 
 func (a knownAnswer) RoundTrip(context.Context, idem.Request) (idem.Response, error) {

@@ -84,7 +84,7 @@ var errUnfinished = errors.New("its goroutine exited")
 
 // runStep returns a step's recorded result. If there is none, execute must first record one.
 func runStep[T any](ctx context.Context, name string, execute func(context.Context, *step[T]) error) (zero T, err error) {
-	at, ok := ctx.Value(placeKey{}).(place)
+	at, ok := ctx.Value(runPositionKey{}).(runPosition)
 	if !ok || idem.HandlerKey(ctx) != at.run.call.Record.Key && at.step == "" {
 		return zero, stepFailed(name, errors.New("steps need the context of a handler with mode=steps; in a unit test, package idemtest makes one"))
 	}
@@ -92,29 +92,29 @@ func runStep[T any](ctx context.Context, name string, execute func(context.Conte
 	if err := s.startStep(name, at.step); err != nil {
 		return zero, err
 	}
-	trouble := errUnfinished
+	stepErr := errUnfinished
 	defer func() {
-		if trouble != nil {
-			err = stepFailed(name, trouble)
+		if stepErr != nil {
+			err = stepFailed(name, stepErr)
 			s.spoil(err)
 		}
 		s.endStep()
 	}()
 
 	if earlier := s.earlier[name]; earlier.Result != nil {
-		if trouble = s.decode(earlier.Result); trouble != nil && earlier.Kind == journal.StepGiven {
-			trouble = stuckError{trouble} // The operator can give another.
+		if stepErr = s.decode(earlier.Result); stepErr != nil && earlier.Kind == journal.StepGiven {
+			stepErr = stuckError{stepErr} // The operator can give another.
 		}
 	} else {
 		activity := activityOf(idem.ActivityStep, s.call)
 		activity.Step = name
-		values := context.WithValue(context.WithoutCancel(ctx), placeKey{}, place{s.run, name})
+		values := context.WithValue(context.WithoutCancel(ctx), runPositionKey{}, runPosition{s.run, name})
 		ctx, end := s.observe(stepContext{s.lifetime, values}, activity)
-		trouble = recovered(func() error { return execute(ctx, s) })
-		end(endingOf(errors.Join(trouble, s.failure)))
+		stepErr = catchPanic(func() error { return execute(ctx, s) })
+		end(endingOf(errors.Join(stepErr, s.failure)))
 	}
-	if trouble != nil {
-		return zero, trouble
+	if stepErr != nil {
+		return zero, stepErr
 	}
 	return s.value, s.failure
 }
@@ -126,7 +126,7 @@ func (s *step[T]) prepare(fn func() (T, error)) error {
 	if err != nil {
 		result, err = s.handler.Failure(err)
 	} else if result.Body, err = (jsoncodec.Codec[struct{}, T]{}).EncodeResult(value); err != nil {
-		err = fmt.Errorf("its result can't be encoded: %w", opaque(err))
+		err = fmt.Errorf("its result can't be encoded: %w", textOnly(err))
 	}
 	if err != nil {
 		return err
@@ -149,7 +149,8 @@ func (s *step[T]) decode(encoded []byte) error {
 		s.failure = s.handler.ErrorOf(result)
 		return nil
 	}
-	// A member that T lacks would be dropped in silence. The decoder's own error may quote the result.
+	// Decode strictly, or a member that T lacks would be lost without notice. The decoder's error
+	// is left out, because it may quote the result, which must not be logged.
 	if jsonwire.DecodeStrictly(result.Body, &s.value) != nil {
 		return fmt.Errorf("its result does not decode whole into a %T; a step's type may gain fields, but not lose or change them", s.value)
 	}
@@ -165,5 +166,5 @@ type stepContext struct {
 
 func (c stepContext) Value(key any) any { return c.values.Value(key) }
 
-// AfterFunc spares package context a goroutine for each child of the context.
+// AfterFunc is used by package context, which would otherwise start a goroutine for each child of c.
 func (c stepContext) AfterFunc(f func()) (stop func() bool) { return context.AfterFunc(c.Context, f) }

@@ -48,7 +48,8 @@ type txSettings struct {
 // A commitFunc commits a transaction, and reports whether the function's writes were kept.
 type commitFunc func(context.Context, journal.Tx) (kept bool, _ error)
 
-// transact runs a user's function in a transaction, again and again while that loses to others.
+// transact runs a user's function in a transaction, and then calls commit. If the transaction
+// loses to another one, as in a deadlock, it starts over.
 func (w *Worker) transact(ctx context.Context, settings txSettings, fn func(context.Context) error, commit commitFunc) error {
 	for attempt := 1; ; attempt++ {
 		tx, err := w.journal.Begin(ctx, settings.priority, settings.isolation, settings.timeout)
@@ -67,7 +68,7 @@ func (w *Worker) transact(ctx context.Context, settings txSettings, fn func(cont
 
 func runAndCommit(ctx context.Context, tx journal.Tx, fn func(context.Context) error, commit commitFunc) error {
 	detached := context.WithoutCancel(ctx)
-	// A failed rollback needs no answer, since nothing commits without a commit.
+	// The error of a rollback can be ignored, because nothing commits without a commit.
 	rollback := func() { _ = tx.Rollback(detached) }
 	// A function that ignores its context must not keep its locks for ever.
 	stopWatching := context.AfterFunc(ctx, rollback)

@@ -68,7 +68,7 @@ func New(ctx context.Context, store idem.Store, opts ...Option) (*Worker, error)
 	return w, nil
 }
 
-// Run recovers and sends calls until ctx ends. It outlasts a database that is down.
+// Run recovers and sends calls until ctx ends. If the database is down, it keeps trying.
 //
 // When ctx ends, Run cancels the runs that it has started and hands their calls back, so
 // that another worker can take them at once. It returns nil if that worked. The first
@@ -83,18 +83,18 @@ func (w *Worker) Run(ctx context.Context) error {
 	if w.observer != nil {
 		background.Go(func() { w.keepSurveying(ctx) })
 	}
-	var shifts []*shift
+	var dispatchers []*dispatcher
 	for ctx.Err() == nil {
 		lanes := w.currentLanes()
-		for _, l := range lanes[len(shifts):] {
-			s := newShift(w, l)
-			shifts = append(shifts, s)
-			background.Go(func() { s.work(ctx) })
+		for _, l := range lanes[len(dispatchers):] {
+			d := newDispatcher(w, l)
+			dispatchers = append(dispatchers, d)
+			background.Go(func() { d.work(ctx) })
 		}
 		if err := w.poll(ctx, lanes); err != nil && ctx.Err() == nil {
 			w.log().WarnContext(ctx, "durable: looking for due calls failed", "error", err)
 		}
-		// The jitter keeps two workers from looking in step, where one would always come first.
+		// Without jitter, two workers could poll in step, and the same one would always get the calls.
 		select {
 		case <-ctx.Done():
 		case <-w.lanesAdded:
@@ -104,8 +104,8 @@ func (w *Worker) Run(ctx context.Context) error {
 	background.Wait()
 
 	var errs []error
-	for _, s := range shifts {
-		errs = append(errs, s.err)
+	for _, d := range dispatchers {
+		errs = append(errs, d.err)
 	}
 	if err := errors.Join(errs...); err != nil {
 		return fmt.Errorf("durable: some calls were not handed back, and will wait for their leases to end: %w", err)
@@ -147,7 +147,7 @@ func (w *Worker) RunDue(ctx context.Context) (runs int, _ error) {
 			if down[l] {
 				continue
 			}
-			round, err := newShift(w, l).workOnce(ctx)
+			round, err := newDispatcher(w, l).workOnce(ctx)
 			if runs += round.runs; err != nil {
 				return runs, fmt.Errorf("durable: %w", err)
 			}
@@ -200,7 +200,8 @@ func sleep(ctx context.Context, d time.Duration) {
 	}
 }
 
-// A signal is raised any number of times, and received once.
+// A signal wakes one goroutine. Raising it never blocks, and raising it again before it
+// has been received has no further effect.
 type signal chan struct{}
 
 func newSignal() signal { return make(signal, 1) }

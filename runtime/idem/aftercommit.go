@@ -30,7 +30,7 @@ func AfterCommit(ctx context.Context, work func(ctx context.Context)) {
 	}
 }
 
-// startWork is how all the work of AfterCommit starts.
+// startWork runs one function of AfterCommit in a goroutine that Drain waits for, and logs a panic.
 func (c *serverCall) startWork(ctx context.Context, work func(context.Context)) {
 	id := c.claim.ID // The call may still be under way, and its claim may change.
 	c.inFlight.detach(func() {
@@ -46,8 +46,8 @@ func (c *serverCall) startWork(ctx context.Context, work func(context.Context)) 
 // answerRecorded starts the work that waited for the handler's success, if that is what was recorded.
 // It needs the request's context, without cancellation.
 func (c *serverCall) answerRecorded(ctx context.Context) {
-	if c.succeeded != nil {
-		c.succeeded.commit(ctx)
+	if c.successfulRun != nil {
+		c.successfulRun.commit(ctx)
 	}
 }
 

@@ -1,6 +1,6 @@
 package idem
 
-// This file tells package idemadmin of a server's methods and their types.
+// This file describes a server's methods and their types for the operator's page. See package catalog.
 
 import (
 	"reflect"

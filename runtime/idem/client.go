@@ -40,7 +40,7 @@ var (
 
 func (c *Client) exchange(ctx context.Context, d *declaration, req Request, info *CallInfo) ([]byte, error) {
 	call := clientCall{Client: c, method: d, req: req, policy: retry.Default().With(d.retry).With(c.policy)}
-	call.named = req.Key != "" || req.Op != OpCall
+	call.keyFromCaller = req.Key != "" || req.Op != OpCall
 	failure := call.prepare(ctx)
 
 	ctx, end := observe(ctx, c.observer, call.activity(ActivityCall))
@@ -62,12 +62,14 @@ type clientCall struct {
 	method *declaration
 	policy retry.Policy
 	req    Request
-	named  bool // the key is the caller's, so it may have been used before
 
-	deadline time.Time
-	requests int
-	sent     bool // some byte may have left
-	response Response
+	// keyFromCaller is set if the client did not make the key, which may then have been used before.
+	keyFromCaller bool
+
+	deadline    time.Time
+	requests    int
+	mayHaveSent bool // It is set once any part of a request may have left this process.
+	response    Response
 }
 
 // prepare gives the call a valid key.
@@ -80,7 +82,7 @@ func (c *clientCall) prepare(ctx context.Context) *callError {
 		return c.refuse(explain(ErrBadRequest, "the deadline of %s must be shorter than the ttl of %s, or a retry could outlive the record",
 			c.policy.Deadline, dedupe.TTL))
 	}
-	if !c.named {
+	if !c.keyFromCaller {
 		key, err := c.newKey(ctx)
 		if err != nil {
 			return c.unanswered(fmt.Errorf("%w: no key could be made: %w", ErrNotSent, err))
@@ -119,8 +121,9 @@ func (c *clientCall) send(ctx context.Context) *callError {
 	return failure.gaveUp(stop)
 }
 
-// retryUntilAnswered returns how the call stands after its last attempt, and why
-// it was the last if another might have helped. It starts from how the call stands now.
+// retryUntilAnswered makes attempts until one gets a final answer, and returns the call's error,
+// which is nil on success. If it had to stop while another attempt might have helped, stop says
+// why. The argument failure is the call's error so far, if there have been attempts before.
 func (c *clientCall) retryUntilAnswered(ctx context.Context, failure *callError) (_ *callError, stop error) {
 	for failures, polls := 0, 0; ; {
 		failure = c.attempt(ctx, failure)
@@ -175,7 +178,8 @@ func (c *clientCall) pause(ctx context.Context, wait time.Duration, costsBudget 
 	return sleep(ctx, wait)
 }
 
-// attempt sends the request once, and returns how the call stands after that.
+// attempt sends the request once, and returns the call's error after that, which is nil on
+// success. previous is the call's error before this attempt.
 func (c *clientCall) attempt(ctx context.Context, previous *callError) *callError {
 	ctx, cancel := context.WithTimeout(ctx, min(c.policy.AttemptTimeout, time.Until(c.deadline)))
 	defer cancel()
@@ -189,14 +193,14 @@ func (c *clientCall) attempt(ctx context.Context, previous *callError) *callErro
 		end(Ending{Err: err})
 		c.response = Response{}
 		if !errors.Is(err, ErrNotSent) {
-			c.sent = true
-		} else if c.sent {
-			return previous // "not sent" would be untrue of the call
+			c.mayHaveSent = true
+		} else if c.mayHaveSent {
+			return previous // An earlier attempt may have arrived, so the call must not report ErrNotSent.
 		}
 		return c.unanswered(err)
 	}
 	end(Ending{Err: response.err(), Replayed: response.Replayed})
-	c.sent, c.response = true, response
+	c.mayHaveSent, c.response = true, response
 
 	var failure *callError
 	if response.Problem != nil {
@@ -209,20 +213,21 @@ func (c *clientCall) attempt(ctx context.Context, previous *callError) *callErro
 }
 
 func (c *clientCall) refuse(cause error) *callError {
-	return refuseLocally(c.method, c.req.Key, c.named, cause)
+	return refuseLocally(c.method, c.req.Key, c.keyFromCaller, cause)
 }
 
-// unanswered is the error of a call that has no response to go by.
+// unanswered returns the error of a call that has got no response.
 func (c *clientCall) unanswered(cause error) *callError {
 	failure := c.refuse(cause)
-	if c.sent {
+	if c.mayHaveSent {
 		failure.outcome = Unknown
 	}
 	failure.retryable = ProblemOf(cause) == nil || Retryable(cause)
 	return failure
 }
 
-// jitter follows from the key, so that a seeded run repeats exactly.
+// jitter returns a number from 0 to 1. It is derived from the key, so that a simulation
+// with the same keys has the same pauses every time.
 func (c *clientCall) jitter() float64 {
 	if c.req.Key == "" {
 		return rand.Float64()

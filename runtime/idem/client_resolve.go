@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// WithResolve makes a client end its own doubt. When a call has used up its
+// WithResolve makes a client find out how a call ended. When a call has used up its
 // attempts on an outage, the client tries to resolve the key, so that the call
 // ends with its recorded answer or with [ErrAborted], which is [Failed]. Resolving
 // has as many attempts again, within the same deadline and retry budget.
@@ -19,18 +19,19 @@ func WithResolve() ClientOption {
 	return clientOption(func(c *Client) { c.resolves = true })
 }
 
-// mayResolve reports whether Resolve would tell the truth about this call, and
-// take nothing from its caller. Whoever names a key means to use it again, and may
-// have used it for other arguments. A lease that can be rerun would be sealed as
-// indeterminate, where a later retry could finish it.
+// mayResolve reports whether it is safe to resolve this call without asking its caller.
+// It is not if the caller chose the key: the caller may mean to send it again, or may have
+// used it for other arguments, whose answer Resolve would then return. Nor is it for a lease
+// method that can be rerun: Resolve would make the call indeterminate, though a later retry
+// could still finish it.
 func (c *clientCall) mayResolve() bool {
 	dedupe := c.method.dedupe
 	rerunnable := dedupe.Mode == ModeLease && !dedupe.NoRerun
-	return c.resolves && c.sent && !c.named && dedupe.Mode != ModeNone && !rerunnable
+	return c.resolves && c.mayHaveSent && !c.keyFromCaller && dedupe.Mode != ModeNone && !rerunnable
 }
 
-// resolve asks what became of a call that ended in an outage. Only a recorded
-// answer takes the outage's place: a refusal of the Resolve says nothing of the call.
+// resolve asks what became of a call whose attempts all met an outage. Only a recorded answer
+// replaces the error outage. If the Resolve itself is refused, that says nothing about the call.
 func (c *clientCall) resolve(ctx context.Context, outage *callError, firstSent time.Time) *callError {
 	stop := c.pause(ctx, c.delay(c.policy.Attempts), true)
 	if stop != nil {
@@ -43,7 +44,7 @@ func (c *clientCall) resolve(ctx context.Context, outage *callError, firstSent t
 		return answer
 	}
 	if stop == nil {
-		stop = errors.New(answer.cause.Error()) // as text, so that its code is not taken for the call's
+		stop = errors.New(answer.cause.Error()) // Keep only the text, or the refusal's code would pass for the call's.
 	}
 	outage.cause = fmt.Errorf("%w; not resolved: %w", outage.cause, stop)
 	return outage

@@ -85,44 +85,6 @@ func reportCallInfo(ctx context.Context, info CallInfo) {
 	}
 }
 
-// A handlerContext tells a handler's own calls where they come from, and hides
-// what was meant for the call that it serves.
-type handlerContext struct {
-	context.Context
-	call  *serverCall
-	id    RecordID
-	mode  Mode       // It is ModeTx for all code that runs inside a transaction.
-	queue *workQueue // It is nil outside a deduplicated handler.
-
-	hasStepKeys bool
-}
-
-func (c *serverCall) newHandlerContext(ctx context.Context, mode Mode) *handlerContext {
-	handler := &handlerContext{Context: ctx, call: c, id: c.claim.ID, mode: mode, hasStepKeys: mode == ModeLease || mode == ModeSteps}
-	if mode != ModeNone {
-		handler.queue = new(workQueue)
-		return handler
-	}
-	// A read that a handler calls in process is part of that run, and inside its transaction.
-	if outer, ok := ctx.Value(handlerKey{}).(*handlerContext); ok && !outer.queue.hasCommitted() {
-		handler.queue = outer.queue
-		if outer.mode == ModeTx {
-			handler.mode = ModeTx
-		}
-	}
-	return handler
-}
-
-func (c *handlerContext) Value(key any) any {
-	switch key.(type) {
-	case handlerKey:
-		return c
-	case callNameKey, callInfoKey:
-		return nil
-	}
-	return c.Context.Value(key)
-}
-
 func keyInContext(ctx context.Context) (key string, named bool, refusal *Problem) {
 	switch name := ctx.Value(callNameKey{}).(type) {
 	case namedKey:
@@ -135,29 +97,4 @@ func keyInContext(ctx context.Context) (key string, named bool, refusal *Problem
 		return key, true, nil
 	}
 	return "", false, nil
-}
-
-// checkNestedCall refuses a handler's deduplicated call if a retry could repeat it.
-func checkNestedCall(ctx context.Context, named bool) *Problem {
-	handler, ok := ctx.Value(handlerKey{}).(*handlerContext)
-	switch {
-	case !ok, handler.queue.hasCommitted():
-		return nil
-	case handler.mode == ModeTx:
-		return explain(ErrBadRequest, "%s runs in a transaction (mode=tx), whose rollback could not undo this call; "+
-			"declare the callee with //idem:outbox and queue the call, make it in a durable.Call step (mode=steps), "+
-			"or name it with idem.ContextWithStep (mode=lease)", handler.owner())
-	case !named:
-		return explain(ErrMissingKey, "%s may run again, and would repeat this call under a new key; "+
-			"name the call with idem.ContextWithStep (in mode=lease or mode=steps) or idem.ContextWithKey", handler.owner())
-	}
-	return nil
-}
-
-// owner says whose context this is, for an error message.
-func (c *handlerContext) owner() string {
-	if c.call.method == nil {
-		return "this function"
-	}
-	return "the handler of " + c.call.method.String()
 }

@@ -18,7 +18,7 @@ import (
 // serve answers a call that has been admitted and checked.
 func (c *serverCall) serve(ctx context.Context) Response {
 	if c.method.dedupe.Mode == ModeNone {
-		return c.serveUnrecorded(ctx)
+		return c.serveWithoutKey(ctx)
 	}
 	if err := ctx.Err(); err != nil {
 		return c.storeFailed(ctx, err)
@@ -30,7 +30,8 @@ func (c *serverCall) serve(ctx context.Context) Response {
 	return c.serveInTx(ctx)
 }
 
-func (c *serverCall) serveUnrecorded(ctx context.Context) Response {
+// serveWithoutKey serves a ModeNone method, which has no claim and no record.
+func (c *serverCall) serveWithoutKey(ctx context.Context) Response {
 	ctx, cancel := context.WithTimeout(ctx, c.method.dedupe.HandlerTimeout)
 	defer cancel()
 	answer, err := c.run(ctx, ModeNone)
@@ -44,9 +45,12 @@ func (c *serverCall) serveUnrecorded(ctx context.Context) Response {
 	return response
 }
 
+// serveInTx serves a ModeTx call. The claim, the handler's writes and the answer commit
+// together or not at all. If the transaction loses to another one, all of it is run again.
 func (c *serverCall) serveInTx(ctx context.Context) Response {
-	// Others see this state only if the handler commits by itself, and then its
-	// effect may exist: it must never run again.
+	// Normally nobody sees this state, since the commit replaces it with the answer. It is left
+	// behind only if the handler commits by itself. The handler's effect may then exist,
+	// and an indeterminate record keeps it from running again.
 	c.claim.State = StateIndeterminate
 	dedupe := &c.method.dedupe
 	c.claim.Isolation, c.claim.Timeout, c.claim.Last = dedupe.Isolation, dedupe.HandlerTimeout, dedupe.ClaimLast
@@ -60,8 +64,8 @@ func (c *serverCall) serveInTx(ctx context.Context) Response {
 			return c.answerDuplicate(ctx, existing)
 		}
 
-		// From here on the caller may leave. Otherwise a handler slower than the
-		// client's attempt timeout could never finish.
+		// From here on the call goes on even if its caller leaves. Otherwise a handler
+		// that is slower than the client's attempt timeout could never finish.
 		ctx = context.WithoutCancel(ctx)
 		answer, committing, err := c.runAndCommit(ctx, tx)
 		if err == nil {
@@ -69,11 +73,14 @@ func (c *serverCall) serveInTx(ctx context.Context) Response {
 			return respond(answer)
 		}
 		if attempt < bridge.ConflictReruns.Attempts && tx.Conflicted(err) {
-			c.claim.Last = false // The winner may be another attempt at this call, which a claim that comes first will find.
+			// The winner may be another attempt at this call. The rerun claims first, so that it finds out.
+			c.claim.Last = false
 			time.Sleep(bridge.ConflictReruns.Delay(attempt, rand.Float64()))
 			continue
 		}
-		if c.claim.Last { // The handler may have failed only because an earlier attempt has had its effect.
+		if c.claim.Last {
+			// Nothing has checked yet whether this call is a duplicate. The handler may have failed
+			// only because an earlier attempt has had its effect, and then that attempt's answer counts.
 			existing, lookErr := c.store.Get(ctx, c.claim.ID)
 			if lookErr != nil {
 				return c.storeFailed(ctx, fmt.Errorf("%w; the handler's run had ended with: %s", lookErr, err.Error()))
@@ -95,8 +102,10 @@ func (c *serverCall) serveInTx(ctx context.Context) Response {
 	}
 }
 
+// runAndCommit runs the handler in tx, and commits with its answer. committing reports
+// whether it got as far as the commit, which tells a failed commit from a failed handler.
 func (c *serverCall) runAndCommit(ctx context.Context, tx Tx) (answer reply.Reply, committing bool, err error) {
-	// A failed rollback needs no answer: nothing commits without Commit.
+	// The error of a rollback can be ignored, because nothing commits without Commit.
 	rollback := func() { _ = tx.Rollback(ctx) }
 	defer func() {
 		if !committing {
@@ -137,7 +146,8 @@ func (c *serverCall) answerDuplicate(ctx context.Context, existing Record) Respo
 	return c.replay(ctx, existing)
 }
 
-// answerOutsideWindow explains a claim that was not written though no record exists.
+// answerOutsideWindow explains why a claim was not written though the key has no record.
+// The usual reason is that the store's clock, now, is outside the time in which the key may be used.
 func (c *serverCall) answerOutsideWindow(now time.Time, tooEarly error) Response {
 	switch claim := &c.claim; {
 	case claim.hasExpiredAt(now):
@@ -146,7 +156,7 @@ func (c *serverCall) answerOutsideWindow(now time.Time, tooEarly error) Response
 		return Response{Problem: explain(tooEarly, "the call is dated more than %s ahead of the store's clock, which reads %s",
 			clockSkew, now.UTC().Format(time.RFC3339))}
 	}
-	return inProgress() // the record that was in the way has gone since
+	return inProgress() // A record was in the way, but has gone since, so a retry will get through.
 }
 
 // replay answers with what a record says, and changes nothing.
@@ -173,7 +183,7 @@ func (c *serverCall) replay(ctx context.Context, record Record) Response {
 	return response
 }
 
-// respond makes first answers and replays alike, so that they can't differ.
+// respond turns an answer into a response. First answers and replays both go through it, so they can't differ.
 func respond(answer reply.Reply) Response {
 	switch answer.Kind {
 	case reply.Success:
@@ -197,6 +207,6 @@ func recorded(reserved error) *Problem {
 
 func inProgress() Response {
 	response := refuse(ErrInProgress)
-	response.Problem.RetryAfter = time.Second // the least that HTTP can say
+	response.Problem.RetryAfter = time.Second // Retry-After in HTTP counts whole seconds, so this is the shortest wait.
 	return response
 }

@@ -42,8 +42,8 @@ type inFlight struct {
 	idle  chan struct{} // It is made when draining starts, and closed when count then reaches 0.
 }
 
-// begin counts one more piece of work. While draining, it admits only what
-// continues other work.
+// begin counts one more piece of work, and reports whether it may start. While the server
+// drains, only a continuation may: work that is part of a request that is still running.
 func (f *inFlight) begin(continuation bool) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -74,6 +74,7 @@ func (f *inFlight) detach(work func()) {
 	}()
 }
 
+// drain starts draining, and returns a channel that is closed when no work is left.
 func (f *inFlight) drain() <-chan struct{} {
 	f.mu.Lock()
 	defer f.mu.Unlock()

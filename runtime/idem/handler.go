@@ -3,14 +3,11 @@ package idem
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
-	"runtime/debug"
 
 	"github.com/idemgen/idemgen/runtime/internal/fingerprint"
 	"github.com/idemgen/idemgen/runtime/internal/jsoncodec"
 	"github.com/idemgen/idemgen/runtime/internal/keyheader"
-	"github.com/idemgen/idemgen/runtime/internal/reply"
 	"github.com/idemgen/idemgen/runtime/internal/seam"
 )
 
@@ -36,7 +33,7 @@ func (h *typedHandler[Req, Res]) declared() *declaration { return h.declaration 
 
 func (h *typedHandler[Req, Res]) serveEncoded(ctx context.Context, call *serverCall, body []byte) Response {
 	codec := h.method.codec()
-	if call.strict && h.method.Codec == nil {
+	if call.unknownMembersRefused && h.method.Codec == nil {
 		codec = jsoncodec.Codec[Req, Res]{Strict: true}
 	}
 	decode := func() (Req, error) { return codec.DecodeRequest(body) }
@@ -61,14 +58,15 @@ func (h *typedHandler[Req, Res]) serveEncoded(ctx context.Context, call *serverC
 	return h.serve(ctx, call, req, decode)
 }
 
+// callServer makes a call in process, which spares encoding the request.
 func (m *Method[Req, Res]) callServer(ctx context.Context, s *Server, req Req) (Res, error) {
 	h, ok := s.handlers[route{m.Service, m.Name}].(*typedHandler[Req, Res])
 	if !ok {
-		return m.unsent(ctx, errorFromProblem(m.declaration(), "", ProblemOf(ErrNoMethod)))
+		return m.failBeforeSending(ctx, errorFromProblem(m.declaration(), "", ProblemOf(ErrNoMethod)))
 	}
 	key, _, err := m.keyOf(ctx, h.declaration, req)
 	if err != nil {
-		return m.unsent(ctx, err)
+		return m.failBeforeSending(ctx, err)
 	}
 	call := s.newCall(h.declaration, key)
 	response := call.observed(ctx, Request{Service: m.Service, Method: m.Name, Key: key}, func(ctx context.Context) Response {
@@ -78,20 +76,15 @@ func (m *Method[Req, Res]) callServer(ctx context.Context, s *Server, req Req) (
 		return h.serve(ctx, call, req, nil)
 	})
 	var info CallInfo
-	body, err := unpack(h.declaration, call.claim.ID.Key, response, &info)
+	body, err := resultOf(h.declaration, call.claim.ID.Key, response, &info)
 	return m.conclude(ctx, h.declaration, info, body, err)
 }
 
-// work runs a handler, and encodes its result. If the arguments can't be given
-// to it again as they were, a rerun fails with errArgumentsChanged.
-type work func(ctx context.Context, rerun bool) ([]byte, error)
-
-var errArgumentsChanged = errors.New("the handler modified its arguments, so it can't be rerun")
-
-// serve examines a call that has been admitted, and hands it to the protocol.
+// serve checks a call that has been admitted, and hands it to the protocol. decodeAgain
+// returns a fresh copy of req. It is nil for a call in process, which was never encoded.
 func (h *typedHandler[Req, Res]) serve(ctx context.Context, call *serverCall, req Req, decodeAgain func() (Req, error)) Response {
 	appendCanonical := func(dst []byte) ([]byte, error) { return h.method.codec().AppendCanonical(dst, req) }
-	if problem := call.examine(ctx, func() any { return req }, appendCanonical); problem != nil {
+	if problem := call.checkAndFingerprint(ctx, func() any { return req }, appendCanonical); problem != nil {
 		return Response{Problem: problem}
 	}
 	given := call.fingerprint
@@ -119,9 +112,10 @@ func (h *typedHandler[Req, Res]) serve(ctx context.Context, call *serverCall, re
 	return call.serve(ctx)
 }
 
-// examine checks and fingerprints a call that has been admitted. It asks for the request
-// only if there is a check, since that takes a copy on the heap.
-func (c *serverCall) examine(ctx context.Context, request func() any, appendCanonical func([]byte) ([]byte, error)) *Problem {
+// checkAndFingerprint runs the server's checks on a call that has been admitted, and sets its
+// fingerprint. The request comes as a function because putting it in an interface
+// allocates, and only a server that has checks should pay for that.
+func (c *serverCall) checkAndFingerprint(ctx context.Context, request func() any, appendCanonical func([]byte) ([]byte, error)) *Problem {
 	if len(c.checks) > 0 {
 		if problem := c.check(ctx, OpCall, request()); problem != nil {
 			return problem
@@ -156,9 +150,10 @@ func (h *typedHandler[Req, Res]) fingerprint(req Req) (fingerprint.Sum, error) {
 	return fingerprint.Of(func(dst []byte) ([]byte, error) { return h.method.codec().AppendCanonical(dst, req) })
 }
 
-// fingerprintAsSent gives a call in process the fingerprint that it would have over the
-// wire, where the JSON codec mends a few values. Older servers record the fingerprint of
-// the request as it was given, so a record that has that one still matches.
+// fingerprintAsSent gives a call in process the fingerprint that it would have had over the
+// network, so that a retry matches whichever way it comes. The two differ only for the few
+// values that the JSON codec adjusts before sending. Older servers did not do this, so if
+// the key has a record with the unadjusted fingerprint, the call keeps that one.
 func (h *typedHandler[Req, Res]) fingerprintAsSent(ctx context.Context, call *serverCall, req Req) *Problem {
 	if h.method.Codec != nil || h.declaration.dedupe.Mode == ModeNone {
 		return nil
@@ -182,40 +177,4 @@ func (h *typedHandler[Req, Res]) fingerprintAsSent(ctx context.Context, call *se
 		call.fingerprint = sent
 	}
 	return nil
-}
-
-// run runs the handler, and returns the answer to record or why there is none.
-// That may be a [*finalError], if the handler refuses without using up the key.
-func (c *serverCall) run(ctx context.Context, mode Mode) (answer reply.Reply, err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
-		}
-	}()
-	rerun := c.executed
-	c.executed, c.succeeded = true, nil
-	answer = reply.Reply{Kind: reply.Success, Codec: c.method.codec}
-	handlerCtx := c.newHandlerContext(ctx, mode)
-	answer.Body, err = c.work(handlerCtx, rerun)
-	if passed, ok := err.(*seam.Unrecorded); ok { //nolint:errorlint // An adapter returns it unwrapped.
-		return reply.Reply{}, &finalError{&Problem{Status: passed.Status, Code: passed.Code}, true}
-	}
-	if err != nil {
-		final, err := finalErrorOf(c.method.errors, err)
-		switch {
-		case err != nil:
-			return reply.Reply{}, err
-		case final.unrecorded && mode == ModeTx:
-			return reply.Reply{}, final
-		}
-		answer.Kind, answer.Body = reply.Failure, final.Data
-		answer.Status, answer.Code, answer.Detail = final.Status, final.Code, final.Detail
-	}
-	if err := checkSize(answer, c.maxReplyBytes); err != nil {
-		return reply.Reply{}, err
-	}
-	if !answer.Failed() {
-		c.succeeded = handlerCtx
-	}
-	return answer, nil
 }

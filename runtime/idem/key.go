@@ -16,7 +16,9 @@ const (
 	// maxNameBytes bounds keys, scopes and names, so that every store can index them.
 	maxNameBytes = bridge.MaxNameBytes
 
-	// keyLifetime is fixed: were it the TTL, raising that would revive purged keys.
+	// keyLifetime is how long after it was made a key that carries a time may be first used.
+	// It does not follow the TTL, because raising the TTL would then make keys valid again
+	// whose records have already been purged.
 	keyLifetime = 24 * time.Hour
 
 	// clockSkew is how far ahead of the store's clock a key may be dated.
@@ -55,7 +57,7 @@ var defaultIDs atomic.Pointer[snowflake.Generator]
 // While the clock is outside Snowflake's years, as in a new synctest bubble, the
 // key is only random, and carries no time.
 func NewKey() string {
-	const tagLength = 13 // of 5 bits each
+	const tagLength = 13 // Each character has 5 random bits.
 	random := rand.Text()
 	for generator := defaultIDs.Load(); ; {
 		if generator != nil {
@@ -101,7 +103,8 @@ func checkKey(key string) *Problem {
 	return nil
 }
 
-// newClaim returns a claim, without its content, that is good for as long as the key is.
+// newClaim returns a claim that has no state or fingerprint yet. If the key carries a time,
+// the claim can be written only while the key is valid, and its record is kept for longer than that.
 func newClaim(id RecordID, dedupe Dedupe) Claim {
 	claim := Claim{Write: Write{ID: id, Token: reply.NewToken(), Keep: dedupe.TTL}}
 	if dedupe.Mode == ModeLease {
@@ -110,7 +113,8 @@ func newClaim(id RecordID, dedupe Dedupe) Claim {
 	if dated, ok := snowflake.ParseKey(id.Key); ok {
 		made := dated.Parts().Time
 		claim.NotBefore, claim.NotAfter = made.Add(-clockSkew), made.Add(keyLifetime)
-		// The record outlives the window by one skew, even if the key is one skew ahead.
+		// The record must still be there when the key expires. One clockSkew allows for a key
+		// that is dated ahead of the store's clock, and the other is a margin.
 		claim.Keep = max(claim.Keep, keyLifetime+2*clockSkew)
 	}
 	return claim

@@ -14,12 +14,15 @@ import (
 
 var errLeaseLost = errors.New("idem: the lease was lost, and another attempt may be running")
 
-// serveLeased needs a ctx that is never cancelled, so that a caller who leaves
-// does not abandon a claim midway.
+// serveLeased serves a ModeLease call. It commits the claim, or takes over one whose lease
+// has lapsed, then runs the handler, and then records the answer. ctx must never be
+// cancelled, or a caller who leaves could abandon a claim midway.
 func (c *serverCall) serveLeased(ctx context.Context) Response {
 	c.claim.State, c.claim.Lease = StateRunning, c.method.dedupe.Lease
 	asked := time.Now()
 	record, err := c.store.Insert(ctx, c.claim)
+	// ranBefore is set if an earlier attempt started the handler. unfinishedBefore is set
+	// as well unless all such attempts only refused the request, as with a 401.
 	ranBefore, unfinishedBefore := false, false
 	if err == nil && c.canTakeOver(record) {
 		asked, ranBefore = time.Now(), !neverStarted(record)
@@ -27,7 +30,7 @@ func (c *serverCall) serveLeased(ctx context.Context) Response {
 		record, err = c.update(ctx, Update{Write: c.claim.Write, IfToken: record.Token, IfState: StateLapsed})
 	}
 	if err == nil && record.Token == c.claim.Token && time.Since(asked) > c.claim.Lease/3 {
-		// The claim waited for the store, so there is no telling how much of its lease is left.
+		// The store was slow to answer, so much of the lease may be gone. Renew it before the handler starts.
 		asked = time.Now()
 		if record, err = c.renew(ctx); turnedAway(err) || err == nil && time.Since(asked) >= c.claim.Lease {
 			err = errors.New("the store is too slow to grant a lease before it ends")
@@ -67,7 +70,8 @@ func (c *serverCall) canTakeOver(record Record) bool {
 		c.mayRunAfter(record) && bytes.Equal(record.Fingerprint, c.claim.Fingerprint)
 }
 
-// runLeased runs the handler under a lease that was asked for at the given time.
+// runLeased runs the handler, and keeps renewing its lease, which was requested at the time
+// asked. The handler's context is cancelled if the lease is lost.
 func (c *serverCall) runLeased(ctx context.Context, asked time.Time) (reply.Reply, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.method.dedupe.HandlerTimeout)
 	defer cancel()
@@ -79,8 +83,8 @@ func (c *serverCall) runLeased(ctx context.Context, asked time.Time) (reply.Repl
 	return c.run(leased, ModeLease)
 }
 
-// keepRenewing renews until ctx ends. A renewal still on its way then does no harm,
-// since it matches only a record that is unanswered.
+// keepRenewing renews the lease until ctx ends, and calls lose if it can't. A renewal that
+// reaches the store late does no harm, since it matches only a record that has no answer.
 func (c *serverCall) keepRenewing(ctx context.Context, firstAsked time.Time, lose context.CancelCauseFunc) {
 	// The timer starts from when the lease was requested, not granted, so that the
 	// handler is cancelled before another server can take over.
@@ -109,7 +113,9 @@ func (c *serverCall) renew(ctx context.Context) (Record, error) {
 	return c.update(ctx, Update{Write: c.claim.Write, IfToken: c.claim.Token, IfState: StateRunning})
 }
 
-// seal makes a lapsed lease final. The new token shuts its holder out.
+// seal turns a record whose lease has lapsed into an indeterminate one, so that the call
+// never runs again. It writes a new token, so the attempt that held the lease can no longer
+// record an answer.
 func (c *serverCall) seal(ctx context.Context, lapsed Record) Response {
 	record, err := c.update(ctx, Update{
 		Write:   Write{ID: c.claim.ID, State: StateIndeterminate, Token: c.claim.Token, Fingerprint: lapsed.Fingerprint, Keep: c.claim.Keep},
@@ -124,8 +130,9 @@ func (c *serverCall) seal(ctx context.Context, lapsed Record) Response {
 	return c.replay(ctx, record)
 }
 
-// update returns the record as it is afterwards. One that did not match is read,
-// since a driver that resends may have been beaten by its own first copy.
+// update applies u, and returns the record as it is afterwards. If u did not match, it reads
+// the record, because the update may have happened all the same: some drivers send a command
+// twice, and then report only that the second copy matched nothing.
 func (c *serverCall) update(ctx context.Context, u Update) (Record, error) {
 	matched, err := c.store.Update(ctx, u)
 	switch {
@@ -136,7 +143,7 @@ func (c *serverCall) update(ctx context.Context, u Update) (Record, error) {
 	}
 	record, err := c.store.Get(ctx, u.ID)
 	if turnedAway(err) {
-		// The update was tried, so this must not pass for a refusal of it.
+		// To our callers, "turned away" means that nothing was tried. But the update was, so keep only the text.
 		err = errors.New("the record could not be read after an update: " + err.Error())
 	}
 	return record, err

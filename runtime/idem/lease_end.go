@@ -1,7 +1,8 @@
 package idem
 
-// This file writes a lease's last word: an answer, or that the attempt gave up or
-// never started. To lose that write could repeat an effect, so it is retried.
+// This file makes the write that ends a lease. It records the answer, or that the attempt
+// gave up, or that the handler never started. If that write were lost, the lease would lapse
+// and a retry could repeat the effect, so the write is retried.
 
 import (
 	"context"
@@ -21,9 +22,10 @@ const (
 	// longestRetry keeps an answer that the store will never take from staying in memory.
 	longestRetry = time.Hour
 
-	// maxLateReleases bounds the background retries of release. In an outage every
-	// call fails, but only those that were on their way when it began wrote a claim.
-	maxLateReleases = 256
+	// maxBackgroundReleases bounds the releases that are retried in the background. In an outage
+	// every call fails and tries to release its claim. But only the few calls that were under
+	// way when the outage began can have written one.
+	maxBackgroundReleases = 256
 
 	// unstartedToken marks a lapsed record under which no handler has ever run.
 	// A server that does not know the mark sees an ordinary lapsed lease, which is safe.
@@ -45,9 +47,9 @@ func (c *serverCall) recordLeased(ctx context.Context, answer reply.Reply) Respo
 	return c.replay(ctx, record)
 }
 
-// giveUpLease ends an attempt that has no answer. The record stays, to remember
-// that an attempt ran. If every attempt has only turned its caller away, as with a 401,
-// the record is marked as one that needs no operator.
+// giveUpLease ends an attempt that has no answer to record. The record is not deleted, because
+// a later attempt must know that the handler has run. If every attempt so far has only refused
+// its caller, as with a 401, the record gets a token which says that it needs no operator.
 func (c *serverCall) giveUpLease(ctx context.Context, cause error, unfinishedBefore bool) Response {
 	var response Response
 	token := reply.NewToken() // The token changes, or a late renewal would take the lease back.
@@ -73,45 +75,47 @@ func (c *serverCall) giveUpLease(ctx context.Context, cause error, unfinishedBef
 	return response
 }
 
-// release gives back a claim that the store may have written, though the handler
-// did not start. Left to lapse, it would count as a run that did not finish.
+// release gives back a claim after the store has returned an error, since the claim may have
+// been written anyway. The handler has not started. If the claim were left to lapse, it would
+// look like a run that did not finish.
 func (c *serverCall) release(ctx context.Context, ranBefore bool, cause error) {
 	update := c.lastUpdate(StateLapsed, unstartedToken, nil)
 	if ranBefore {
 		update.Token = reply.NewToken()
 	}
 	write := c.newLastWrite(update)
-	// One try at once frees the key for the caller's retry. After a timeout it would only double the wait.
+	// Try once before answering, so that the key is free when the caller retries. Skip that
+	// if the store has just timed out, since the caller would only wait for a second timeout.
 	if !errors.Is(cause, context.DeadlineExceeded) {
 		if _, err := write.retryFor(ctx, 0); err == nil {
 			return
 		}
 	}
-	if c.lateReleases.Add(1) > maxLateReleases {
-		c.lateReleases.Add(-1)
+	if c.backgroundReleases.Add(1) > maxBackgroundReleases {
+		c.backgroundReleases.Add(-1)
 		return
 	}
 	c.inFlight.detach(func() {
-		defer c.lateReleases.Add(-1)
+		defer c.backgroundReleases.Add(-1)
 		_, _ = write.retryFor(ctx, min(c.claim.Keep, longestRetry)) // The claim's own failure has been logged.
 	})
 }
 
-// lastUpdate matches the record only while this attempt still holds it.
+// lastUpdate returns the update that ends the lease. It matches the record only while this attempt still holds it.
 func (c *serverCall) lastUpdate(state State, token int64, encodedReply []byte) Update {
 	update := Update{Write: c.claim.Write, IfToken: c.claim.Token, IfState: StateRunning}
 	update.State, update.Token, update.Lease, update.Reply = state, token, 0, encodedReply
 	return update
 }
 
-// endLease returns the record as it is after the update. If it fails, the update
-// is still being retried in the background. A lease that has lapsed does not stop
-// that: the update can succeed until another attempt takes the record.
+// endLease applies the update, and returns the record as it is afterwards. If it fails, it
+// goes on retrying in the background. It does so even after the lease has lapsed, because
+// the update can succeed until another attempt takes the record over.
 func (c *serverCall) endLease(ctx context.Context, update Update) (Record, error) {
 	write := c.newLastWrite(update)
 	record, err := write.retryFor(ctx, min(c.claim.Lease, longestWaitInRequest))
 	if err != nil {
-		late := *write // With this copy, a write that succeeds needs no allocation.
+		late := *write // Only this copy escapes to the heap, so the usual path allocates nothing.
 		c.inFlight.detach(func() {
 			if _, err := late.retryFor(ctx, min(c.claim.Keep, longestRetry)); err != nil {
 				c.log(ctx, slog.LevelError, "idem: gave up recording the end of a call", err)
@@ -126,7 +130,7 @@ type lastWrite struct {
 	call   *serverCall
 	update Update
 	began  time.Time
-	due    time.Time // of the next try
+	due    time.Time // It is when the next try may start.
 }
 
 func (c *serverCall) newLastWrite(update Update) *lastWrite {
@@ -139,8 +143,9 @@ var errClaimUncommitted = errors.New("the claim has not committed yet")
 func (w *lastWrite) retryFor(ctx context.Context, limit time.Duration) (Record, error) {
 	for {
 		time.Sleep(time.Until(w.due))
-		// The pause stays short, to reach a store that has come back before a caller's retry
-		// does. It counts from the start of a try, so one that waited in a queue rejoins it at once.
+		// The pause stays short, so that when the store comes back, this write gets there before
+		// the caller's retry. The pause counts from the start of a try, so that a try which
+		// spent that time waiting in the store's queue is repeated at once.
 		w.due = time.Now().Add(min(10*time.Millisecond+time.Since(w.began)/16, time.Second))
 		record, err := w.try(ctx)
 		if err == nil || time.Since(w.began) >= limit {

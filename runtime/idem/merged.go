@@ -1,8 +1,9 @@
 package idem
 
-// This file deals with the two readings of a merged header. Here "k, k" is the key k.
-// But an older server takes the whole text for the key, and so does a caller who
-// quotes it or asks about it. Either key may therefore have the call's record.
+// This file deals with a key header that was sent twice, and that a client or a proxy has
+// merged into "k, k". This server reads that as the key k. But an older server takes the
+// whole text for the key, and so does this one if the text is quoted, or is the key of a
+// Lookup or a Resolve. The call's record may therefore be under either key.
 
 import (
 	"context"
@@ -11,8 +12,8 @@ import (
 	"github.com/idemgen/idemgen/runtime/internal/reply"
 )
 
-// followMergedText moves a request whose header was merged to the whole text, if a
-// call has been recorded under that.
+// followMergedText makes the whole text of a merged header the request's key, if a call
+// has already been recorded under that text.
 func (c *serverCall) followMergedText(ctx context.Context, op Op) *Problem {
 	if couldBeKey := c.keyHeader.Merged != "" && checkKey(c.keyHeader.Merged) == nil; !couldBeKey {
 		return nil
@@ -24,9 +25,10 @@ func (c *serverCall) followMergedText(ctx context.Context, op Op) *Problem {
 	case !isAborted(record):
 		c.claim = whole
 	case op == OpCall:
-		// The call must not start after it was aborted, but it may have run already.
-		// An abort of the single key settles which: it is written only if that has no record.
-		_, err = c.store.Insert(ctx, aborting(c.claimFor(c.claim.ID.Key)))
+		// The whole text has been aborted, so the call must not start now. But it may have run
+		// already under the single key. Aborting that key too covers both cases, since the
+		// abort is written only if the key has no record.
+		_, err = c.store.Insert(ctx, abortedClaim(c.claimFor(c.claim.ID.Key)))
 	}
 	if err != nil {
 		return c.storeFailed(ctx, err).Problem
@@ -34,8 +36,8 @@ func (c *serverCall) followMergedText(ctx context.Context, op Op) *Problem {
 	return nil
 }
 
-// confirmFailure passes on the answer to a query, unless it says Failed of a key
-// such as "k, k" whose call may have run as k.
+// confirmFailure returns the answer to a Lookup or a Resolve, usually unchanged. If the answer
+// is Failed and the key is like "k, k", it first checks that the call did not run under k.
 func (c *serverCall) confirmFailure(ctx context.Context, req Request, answer Response) Response {
 	key, merged := keyheader.RepeatedKey(c.claim.ID.Key)
 	if !merged || c.method.keyInRequest || answer.Problem == nil || answer.Problem.Outcome() != Failed {

@@ -4,11 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"strconv"
-	"time"
 
-	"github.com/idemgen/idemgen/runtime/internal/bridge"
 	"github.com/idemgen/idemgen/runtime/internal/jsoncodec"
 	"github.com/idemgen/idemgen/runtime/internal/reply"
 	"github.com/idemgen/idemgen/runtime/retry"
@@ -17,54 +14,6 @@ import (
 // SupportsGeneratedV1 is named by generated code, so that a runtime too old for
 // it fails to compile. Later versions add constants and remove none.
 const SupportsGeneratedV1 = true
-
-// Forever is the TTL of records that are never purged.
-const Forever time.Duration = math.MaxInt64
-
-// Mode says how a method is deduplicated.
-type Mode int
-
-// The modes.
-const (
-	ModeTx    Mode = iota // claim, effect and reply share a transaction
-	ModeLease             // claim, run, record: for effects outside the database
-	ModeNone              // retried and never recorded: for reads
-	ModeSteps             // stored, and finished without its caller if need be: see package durable
-)
-
-// String returns the mode as a directive spells it.
-func (m Mode) String() string { return nameOf(m, "tx", "lease", "none", "steps") }
-
-// Isolation is the isolation level of a method's transactions.
-type Isolation int
-
-// The isolation levels.
-const (
-	IsolationDefault Isolation = iota // the database's own
-	IsolationReadCommitted
-	IsolationRepeatableRead
-	IsolationSerializable
-)
-
-// Dedupe holds the options of an //idem:dedupe directive. Zero means the default.
-type Dedupe struct {
-	Mode           Mode
-	TTL            time.Duration // how long records are kept at least; 24h
-	HandlerTimeout time.Duration // the longest that a handler may run; 30s
-	Isolation      Isolation     // ModeTx, and the Tx steps of ModeSteps
-	Lease          time.Duration // ModeLease and ModeSteps: renewed while the handler runs; 10s
-	NoRerun        bool          // ModeLease only: an unfinished call never runs again
-	RecoverFor     time.Duration // ModeSteps only: how long an unfinished call is run again; 12h
-	ClaimLast      bool          // ModeTx only: the key is inserted at commit, so a duplicate may run and be rolled back
-}
-
-func (d Dedupe) withDefaults() Dedupe {
-	d.TTL = cmp.Or(d.TTL, bridge.DefaultTTL)
-	d.HandlerTimeout = cmp.Or(d.HandlerTimeout, 30*time.Second)
-	d.Lease = cmp.Or(d.Lease, 10*time.Second)
-	d.RecoverFor = cmp.Or(d.RecoverFor, bridge.DefaultRecoverFor)
-	return d
-}
 
 // A Method declares one method of a service to both clients and servers.
 // Generated code has one in a variable per method; it is never copied or changed.
@@ -127,19 +76,19 @@ func (m *Method[Req, Res]) Call(ctx context.Context, via Caller, req Req) (Res, 
 	d := m.declaration()
 	key, named, err := m.keyOf(ctx, d, req)
 	if err != nil {
-		return m.unsent(ctx, err)
+		return m.failBeforeSending(ctx, err)
 	}
 	body, err := m.codec().EncodeRequest(req)
 	if err != nil {
-		return m.unsent(ctx, refuseLocally(d, key, named, explain(ErrBadRequest, "the request can't be encoded: %v", err)))
+		return m.failBeforeSending(ctx, refuseLocally(d, key, named, explain(ErrBadRequest, "the request can't be encoded: %v", err)))
 	}
 	if named && key == "" {
-		return m.unsent(ctx, refuseLocally(d, key, named, explain(ErrMissingKey, "the key given for this call is empty")))
+		return m.failBeforeSending(ctx, refuseLocally(d, key, named, explain(ErrMissingKey, "the key given for this call is empty")))
 	}
 	return m.ask(ctx, via, d, Request{Op: OpCall, Key: key, Body: body})
 }
 
-func (m *Method[Req, Res]) unsent(ctx context.Context, err error) (Res, error) {
+func (m *Method[Req, Res]) failBeforeSending(ctx context.Context, err error) (Res, error) {
 	return m.conclude(ctx, nil, CallInfo{Key: KeyOf(err)}, nil, err)
 }
 
@@ -167,7 +116,8 @@ func (m *Method[Req, Res]) ask(ctx context.Context, via Caller, d *declaration, 
 	return m.conclude(ctx, d, info, body, err)
 }
 
-// conclude decodes even a first answer in process, so that it equals its replays.
+// conclude reports the CallInfo, and decodes the result. Even a first call in process gets its
+// result by decoding, so that the result can't differ from that of a replay.
 func (m *Method[Req, Res]) conclude(ctx context.Context, d *declaration, info CallInfo, body []byte, err error) (Res, error) {
 	reportCallInfo(ctx, info)
 	if err != nil {

@@ -23,12 +23,18 @@ const (
 	ActivityServe                           // one request at a server
 	ActivityPurge                           // one purge of a store
 
-	// The rest come from package durable.
+	// ActivityStore is package durable storing a steps call, or a call in an outbox.
+	// What an observer adds to its Header, such as a trace, is stored with the call.
+	ActivityStore
 
-	ActivityStore   // storing a steps call or an outbox's entry, to which an observer may add a Header
-	ActivityStep    // one run of a step's function
-	ActivityRecover // a worker's run of a stored call, with the Header that was stored
-	ActivitySurvey  // a worker's count of the stored calls
+	// ActivityStep is one run of a step's function.
+	ActivityStep
+
+	// ActivityRecover is a worker's run of a stored call. Its Header is the one that was stored.
+	ActivityRecover
+
+	// ActivitySurvey is a worker counting the stored calls. It ends with a [Survey].
+	ActivitySurvey
 )
 
 // An Activity is a piece of work that is starting.
@@ -37,7 +43,7 @@ type Activity struct {
 	Op              Op
 	Service, Method string
 
-	// Key suits a span. It would ruin a metric, as no two calls share it.
+	// Key is the call's key. Put it on spans, but not on metrics, since no two calls share one.
 	Key string
 
 	// Attempt numbers a call's requests from 1, polls of a call in progress included.

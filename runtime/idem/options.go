@@ -77,7 +77,7 @@ func WithMaxReplyBytes(n int) ServerOption {
 // WithUnknownMembersRefused makes a JSON member that the request type lacks an
 // [ErrBadRequest]. By default it is ignored, so that clients can upgrade first.
 func WithUnknownMembersRefused() ServerOption {
-	return serverOption(func(s *Server) { s.strict = true })
+	return serverOption(func(s *Server) { s.unknownMembersRefused = true })
 }
 
 // WithMissingKeysAllowed runs a call that has no key under a new one, for callers

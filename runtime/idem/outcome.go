@@ -56,14 +56,14 @@ func Retryable(err error) bool {
 	return ok && problem.isTransient()
 }
 
-// A callError is how every call fails, through a client or a server.
+// A callError is the error of every failed call, whether it went through a client or straight to a server.
 type callError struct {
 	method    *declaration
 	key       string
 	outcome   Outcome
 	retryable bool
 	cause     error
-	declared  error // the method's own error that cause stands for, if any
+	declared  error // It is the method's declared error that has the code of cause, or nil.
 }
 
 func (e *callError) Error() string {
@@ -98,8 +98,8 @@ func errorFromProblem(d *declaration, key string, problem *Problem) *callError {
 	return e
 }
 
-// refuseLocally ends a call before anything is sent. That proves nothing of a
-// key that the caller named, which may have been sent before.
+// refuseLocally returns the error of a call that ends before anything is sent. The outcome is
+// Failed unless the caller named the key, since such a key may have been sent by an earlier call.
 func refuseLocally(d *declaration, key string, named bool, cause error) *callError {
 	e := &callError{method: d, key: key, cause: cause}
 	if !named {
@@ -108,8 +108,8 @@ func refuseLocally(d *declaration, key string, named bool, cause error) *callErr
 	return e
 }
 
-// ownCauses yields err and all that it wraps, outermost first, but not what a
-// call's error wraps: that is another service's answer.
+// ownCauses yields err and all that it wraps, outermost first. It does not look inside a
+// callError, because what that wraps is another service's answer, and not the handler's own.
 func ownCauses(err error) iter.Seq[error] {
 	return func(yield func(error) bool) { yieldCauses(err, yield) }
 }
@@ -119,7 +119,7 @@ func yieldCauses(err error, yield func(error) bool) bool {
 		return true
 	}
 	cause := err
-	// Some lists of errors show a member only to As.
+	// Some types that hold several errors have no Unwrap method, and reveal them only through As.
 	if list, ok := err.(interface{ As(any) bool }); ok {
 		if call := (*callError)(nil); list.As(&call) && call != nil {
 			cause = call

@@ -110,8 +110,8 @@ func (p *Problem) isTransient() bool {
 	return !p.Recorded && (p.Status >= 500 || p.Is(ErrInProgress))
 }
 
-// explain returns a reserved error with a detail of its own, cut short since it
-// may quote the request.
+// explain returns a reserved error with a detail of its own. A long detail is cut short,
+// since it may quote the request.
 func explain(reserved error, format string, args ...any) *Problem {
 	problem := ProblemOf(reserved)
 	problem.Detail = fmt.Sprintf("%.400s", fmt.Sprintf(format, args...))

@@ -1,5 +1,7 @@
 package idem
 
+// This file serves Lookup and Resolve, with which a caller asks what became of a key.
+
 import (
 	"context"
 	"time"
@@ -39,17 +41,19 @@ func (c *serverCall) lookup(ctx context.Context) Response {
 	return c.replay(ctx, record)
 }
 
-// aborting returns the claim with the answer that its call never ran.
-func aborting(claim Claim) Claim {
+// abortedClaim returns the claim with an answer already in it, which says that its call never ran.
+func abortedClaim(claim Claim) Claim {
 	claim.State, claim.Reply = StateAnswered, reply.Reply{Kind: reply.Aborted}.Encode()
 	return claim
 }
 
-// resolve races the call for its key. If it wins, the call can never run.
+// resolve tries to claim the key with the answer "aborted". If that claim is written, the call
+// has not arrived, and now can never run. Otherwise the existing record gives the answer.
 func (c *serverCall) resolve(ctx context.Context, since time.Time) Response {
-	c.claim = aborting(c.claim)
+	c.claim = abortedClaim(c.claim)
 
-	// "Aborted" is true only if no earlier record can have been purged.
+	// A missing record proves that the call never ran only if the key is too young for its record
+	// to have been purged. The key's age comes from the key itself, or else from since.
 	ttl := c.method.dedupe.TTL
 	ageKnown, tooEarly := !c.claim.NotAfter.IsZero() || ttl == Forever, ErrBadKey
 	if !ageKnown && !since.IsZero() {
@@ -85,8 +89,8 @@ func (c *serverCall) resolve(ctx context.Context, since time.Time) Response {
 }
 
 // abortUnstarted aborts a call whose key was claimed but whose handler never ran.
-// That claim stands in for Resolve's own, so it must have been made within the same
-// window: otherwise the call may have run under an earlier record, since purged.
+// The existing claim must have been made at a time when Resolve could have made its own.
+// If it is later than that, the call may have run under an earlier record, which was then purged.
 func (c *serverCall) abortUnstarted(ctx context.Context, tooEarly error) Response {
 	record, err := c.store.Get(ctx, c.claim.ID) // Insert does not say when a record was created.
 	if err == nil && neverStarted(record) {

@@ -14,13 +14,14 @@ import (
 // that take a panic for no match.
 type restoredError struct{ value error }
 
-// restore returns nil if data is no E. The caller then still has the code.
+// restore decodes the data of a declared error type. It returns nil if the data is not an E.
+// The caller then still gets the error's code.
 func restore[E error](data []byte) error {
-	var value *E // It stays nil for null, where an E might be a nil pointer.
-	if !safely(func() bool { return jsonwire.Decode(data, &value) == nil }) || value == nil {
+	var value *E // The extra pointer detects JSON null, which would otherwise decode into a nil E.
+	if !falseOnPanic(func() bool { return jsonwire.Decode(data, &value) == nil }) || value == nil {
 		return nil
 	}
-	if !safely(func() bool { _ = (*value).Error(); return true }) {
+	if !falseOnPanic(func() bool { _ = (*value).Error(); return true }) {
 		fillCauses(reflect.ValueOf(value).Elem())
 	}
 	return &restoredError{*value}
@@ -30,15 +31,15 @@ func restore[E error](data []byte) error {
 func (e *restoredError) Error() string { return fmt.Sprint(e.value) }
 
 func (e *restoredError) Is(target error) bool {
-	return safely(func() bool { return errors.Is(e.value, target) })
+	return falseOnPanic(func() bool { return errors.Is(e.value, target) })
 }
 
 func (e *restoredError) As(target any) bool {
-	return safely(func() bool { return errors.As(e.value, target) })
+	return falseOnPanic(func() bool { return errors.As(e.value, target) })
 }
 
-// safely returns false if test panics.
-func safely(test func() bool) bool {
+// falseOnPanic returns false if test panics.
+func falseOnPanic(test func() bool) bool {
 	defer func() { _ = recover() }()
 	return test()
 }

@@ -1,6 +1,7 @@
 package idem
 
-// This file serves calls that bring their own function, for package adapter.
+// This file serves the calls of the HTTP middleware and the gRPC interceptor. Those have no
+// generated method, and each call brings the function to run. See package seam.
 
 import (
 	"context"
@@ -48,7 +49,7 @@ func (c *serverCall) serveWork(ctx context.Context, work seam.Work) Response {
 	if err := work.Receive(); err != nil {
 		return Response{Problem: ProblemOf(err)}
 	}
-	if problem := c.examine(ctx, work.Request, work.AppendCanonical); problem != nil {
+	if problem := c.checkAndFingerprint(ctx, work.Request, work.AppendCanonical); problem != nil {
 		return Response{Problem: problem}
 	}
 	c.work = func(ctx context.Context, rerun bool) ([]byte, error) {

@@ -1,15 +1,12 @@
 package idem
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"sync/atomic"
-	"time"
 
-	"github.com/idemgen/idemgen/runtime/internal/fingerprint"
 	"github.com/idemgen/idemgen/runtime/internal/keyheader"
 	"github.com/idemgen/idemgen/runtime/internal/setup"
 )
@@ -32,24 +29,27 @@ type Service interface {
 // a duplicate gets that answer again. All that it knows of a key is in the store,
 // which any number of servers may share. It is safe for concurrent use.
 type Server struct {
-	store    Store
-	txStore  TxStore // nil if store has no transactions
+	store Store
+	// txStore is store again if that has transactions, and otherwise nil.
+	txStore  TxStore
 	scope    Scope
 	handlers map[route]Handler
 
-	worker    stepsWorker          // It is nil unless an option gave one.
-	acceptors map[route]acceptFunc // The worker has given one for each steps method.
+	// worker finishes the calls of steps methods. It is nil without durable.WithWorker.
+	worker stepsWorker
+	// acceptors has, for each steps method, the function with which the worker takes a new call.
+	acceptors map[route]acceptFunc
 
-	logger             *slog.Logger
-	observer           Observer
-	checks             []func(context.Context, Incoming) error
-	maxReplyBytes      int
-	strict             bool
-	missingKeysAllowed bool
+	logger                *slog.Logger
+	observer              Observer
+	checks                []func(context.Context, Incoming) error
+	maxReplyBytes         int
+	unknownMembersRefused bool
+	missingKeysAllowed    bool
 
-	inFlight        inFlight
-	lateReleases    atomic.Int32 // See serverCall.release.
-	nextOverloadLog atomic.Int64 // in Unix seconds
+	inFlight           inFlight
+	backgroundReleases atomic.Int32 // It counts the releases of claims that are being retried.
+	nextOverloadLog    atomic.Int64 // It is the Unix time before which an overload is not logged again.
 }
 
 type route struct{ service, method string }
@@ -126,7 +126,7 @@ func (s *Server) IdemServer() *Server { return s }
 func (s *Server) RoundTrip(ctx context.Context, req Request) (Response, error) {
 	handler := s.handlers[route{req.Service, req.Method}]
 	if handler == nil || req.Op != OpCall && handler.declared().dedupe.Mode == ModeNone {
-		// Not observed: these names are the caller's, and would flood metrics.
+		// The observer is not told, because callers could fill its metrics with names of their choosing.
 		return Response{Problem: explain(ErrNoMethod, "there is no %s of %q in %q", req.Op, req.Method, req.Service)}, nil
 	}
 	call := s.newCall(handler.declared(), req.Key)
@@ -144,112 +144,15 @@ func (s *Server) RoundTrip(ctx context.Context, req Request) (Response, error) {
 
 func (s *Server) exchange(ctx context.Context, d *declaration, req Request, info *CallInfo) ([]byte, error) {
 	response, _ := s.RoundTrip(ctx, req)
-	return unpack(d, req.Key, response, info)
+	return resultOf(d, req.Key, response, info)
 }
 
-// unpack turns a response into what an in-process caller gets: no more than a remote one.
-func unpack(d *declaration, key string, response Response, info *CallInfo) ([]byte, error) {
+// resultOf turns a response into a result or an error. A caller in the same process
+// goes through it too, and so learns exactly what a remote caller would.
+func resultOf(d *declaration, key string, response Response, info *CallInfo) ([]byte, error) {
 	*info = CallInfo{Key: key, Replayed: response.Replayed, Attempts: 1}
 	if response.Problem != nil {
 		return nil, errorFromProblem(d, key, response.Problem)
 	}
 	return response.Body, nil
 }
-
-// A serverCall is one request on its way through a server.
-type serverCall struct {
-	*Server
-	method    *declaration
-	claim     Claim
-	keyHeader keyheader.Note
-	executed  bool
-	succeeded *handlerContext // of the handler's latest run, if that returned a result
-
-	fingerprint fingerprint.Sum
-	work        work
-}
-
-func (s *Server) newCall(d *declaration, key string) *serverCall {
-	c := &serverCall{Server: s, method: d}
-	c.claim.ID = RecordID{Key: key, Service: d.service, Method: d.name}
-	return c
-}
-
-func (c *serverCall) observed(ctx context.Context, req Request, serve func(context.Context) Response) Response {
-	ctx, end := observe(ctx, c.observer, req.activity(ActivityServe))
-	response := c.serveUnlessDraining(ctx, serve)
-	if response.Problem != nil {
-		response.Problem.shortenToFit(c.maxReplyBytes)
-	}
-	end(Ending{Err: response.err(), Key: c.claim.ID.Key, Executed: c.executed, Replayed: response.Replayed})
-	return response
-}
-
-// admitCall is admit for a call, which may do without a key.
-func (c *serverCall) admitCall(ctx context.Context) *Problem {
-	switch id := &c.claim.ID; {
-	case c.method.dedupe.Mode == ModeNone:
-		id.Key, c.keyHeader = "", keyheader.Note{}
-		return nil
-	case c.keyHeader.Unreadable != nil:
-		return ProblemOf(c.keyHeader.Unreadable)
-	case id.Key == "" && c.missingKeysAllowed:
-		id.Key = NewKey()
-	}
-	return c.admit(ctx)
-}
-
-// admit checks the key, finds the scope, and readies the claim.
-func (c *serverCall) admit(ctx context.Context) *Problem {
-	id := c.claim.ID
-	if problem := checkKey(id.Key); problem != nil {
-		return problem
-	}
-	scope, err := c.scope(ctx)
-	if err == nil && len(scope) > maxNameBytes {
-		err = fmt.Errorf("the scope has %d bytes, and the limit is %d", len(scope), maxNameBytes)
-	}
-	if err != nil {
-		c.log(ctx, slog.LevelWarn, "idem: no scope", err)
-		if errors.Is(err, ErrUnavailable) {
-			return ProblemOf(ErrUnavailable)
-		}
-		return ProblemOf(ErrNoScope)
-	}
-	id.Scope = scope
-	c.claim = newClaim(id, c.method.dedupe)
-	return nil
-}
-
-// fail logs the cause, and answers with none of its text.
-func (c *serverCall) fail(ctx context.Context, reserved error, message string, cause error) Response {
-	c.log(ctx, slog.LevelError, message, cause)
-	return refuse(reserved)
-}
-
-func (c *serverCall) storeFailed(ctx context.Context, cause error) Response {
-	if ctx.Err() != nil {
-		return refuse(ErrUnavailable) // the caller left, which is no fault of the store
-	}
-	if turnedAway(cause) {
-		// A line for every refusal would add to the load.
-		const secondsBetweenLines = 10
-		now, next := time.Now().Unix(), c.nextOverloadLog.Load()
-		if now >= next && c.nextOverloadLog.CompareAndSwap(next, now+secondsBetweenLines) {
-			c.log(ctx, slog.LevelWarn, "idem: the store is turning calls away", cause)
-		}
-		return Response{Problem: ProblemOf(cause)}
-	}
-	return c.fail(ctx, ErrUnavailable, "idem: store failed", cause)
-}
-
-func (c *serverCall) log(ctx context.Context, level slog.Level, message string, cause error) {
-	c.logAbout(ctx, c.claim.ID, level, message, cause)
-}
-
-func (s *Server) logAbout(ctx context.Context, id RecordID, level slog.Level, message string, cause error) {
-	cmp.Or(s.logger, slog.Default()).Log(ctx, level, message,
-		"service", id.Service, "method", id.Method, "scope", id.Scope, "key", id.Key, "error", cause)
-}
-
-func refuse(reserved error) Response { return Response{Problem: ProblemOf(reserved)} }

@@ -12,7 +12,8 @@ import (
 	"github.com/idemgen/idemgen/runtime/internal/reply"
 )
 
-// A stepsWorker is the option that durable.WithWorker returns.
+// A stepsWorker is the option that durable.WithWorker returns. NewServer recognizes it by
+// its method, since this package can't import durable.
 type stepsWorker interface {
 	// Serve makes the worker recover a method's calls. The observer may be nil.
 	Serve(store Store, dedupe Dedupe, observer Observer, method bridge.Method) (acceptFunc, error)
@@ -24,7 +25,8 @@ type acceptFunc = func(ctx context.Context, claim Claim, request []byte, first b
 
 var errNoWorker = errors.New("mode=steps needs a worker to finish its calls; pass the option durable.WithWorker")
 
-// handToWorker readies a steps method. It comes last in NewServer, since a running worker starts on the method at once.
+// handToWorker registers a steps method with the worker. NewServer does this last, because
+// a worker that is already running starts to recover the method's calls at once.
 func (s *Server) handToWorker(handler Handler) error {
 	d := handler.declared()
 	load := func(id bridge.ID, request, fingerprint []byte) (bridge.Handler, error) {
@@ -47,9 +49,10 @@ func (h *typedHandler[Req, Res]) load(call *serverCall, request []byte) error {
 	return err
 }
 
-// serveSteps encodes the request anew, since the caller's bytes may have members that
-// this release ignores and a later one would not. Even the first run gets its arguments
-// from those bytes, so that they can't differ from those of a rerun.
+// serveSteps serves a ModeSteps call. It stores the request as this release encodes it, and not
+// as the caller sent it. The caller's bytes may have members that this release ignores, but
+// that a later release would act on in a rerun. Even the first run decodes its arguments from
+// the stored bytes, so that all runs get the same ones.
 func (h *typedHandler[Req, Res]) serveSteps(ctx context.Context, call *serverCall, req Req) Response {
 	given := call.fingerprint
 	request, err := h.method.codec().EncodeRequest(req)
@@ -66,7 +69,7 @@ func (h *typedHandler[Req, Res]) serveSteps(ctx context.Context, call *serverCal
 		return call.storeFailed(ctx, err)
 	}
 
-	// The caller may leave from here on.
+	// From here on the call goes on even if its caller leaves.
 	ctx = context.WithoutCancel(ctx)
 	call.claim.Fingerprint = call.fingerprint[:]
 	record, err := call.acceptors[route{call.method.service, call.method.name}](ctx, call.claim, request, stepsRun{call})

@@ -115,8 +115,9 @@ type Record struct {
 	// A record counts until it is purged, even after it expires.
 	Created, Expires time.Time
 
-	// Now is the store's clock. Only [StateAbsent] needs it: from Insert or Begin, read no
-	// earlier than the window was judged, and from Get if the store heeds [Claim.Last].
+	// Now is the store's clock. It is needed only with [StateAbsent], to explain why a claim was
+	// not written. Insert and Begin must read it no earlier than they checked the claim's window.
+	// Get needs to set it only in a store that implements [Claim.Last].
 	Now time.Time
 }
 
@@ -138,12 +139,12 @@ type Write struct {
 type Claim struct {
 	Write
 
-	// The window in which the record may be inserted, bounds included. A zero
-	// time is no bound. The store judges it atomically with the insert.
+	// NotBefore and NotAfter are the window in which the record may be inserted, bounds included.
+	// A zero time is no bound. The store checks the window atomically with the insert.
 	NotBefore, NotAfter time.Time
 
-	// For Begin only. Timeout is the longest that the handler will run: where
-	// the database can, it ends a transaction whose holder is silent for longer.
+	// Isolation and Timeout are for Begin only. Timeout is the longest that the handler will run.
+	// A database that can should end a transaction whose client is silent for longer.
 	Isolation Isolation
 	Timeout   time.Duration
 

@@ -50,7 +50,7 @@ type Response struct {
 	Replayed bool // it comes from an earlier request's record
 }
 
-// err is the Problem, without the trap of a nil pointer in an interface.
+// err returns the Problem as an error. A nil *Problem becomes a nil error, as a plain conversion would not.
 func (r Response) err() error {
 	if r.Problem == nil {
 		return nil

@@ -98,7 +98,7 @@ func (c *Client) query(ctx context.Context, conn grpc.ClientConnInterface, fullM
 		problem := explain(idem.ErrNoMethod, fmt.Sprintf("%q is not one of this client's deduplicated methods", fullMethod))
 		return &clientError{problem, statusOf(problem)}
 	}
-	// Any message would decode, into nonsense.
+	// Protobuf would decode the result into a message of the wrong type without an error.
 	if want := m.Codec.(codec).result.Descriptor().FullName(); proto.MessageName(reply) != want || !reply.ProtoReflect().IsValid() {
 		problem := explain(idem.ErrBadRequest, fmt.Sprintf("the reply must be a %s that is not nil, and is a %T", want, reply))
 		return &clientError{problem, statusOf(problem)}

@@ -2,7 +2,6 @@ package idemgrpc
 
 import (
 	"context"
-	"fmt"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -67,12 +66,13 @@ func (s *Server) Intercept(ctx context.Context, req any, info *grpc.UnaryServerI
 	call.Work = work
 	response := adapter.Serve(ctx, s.server, call)
 
-	// Existing callers rely on the errors of reads, and on any status that a handler
-	// chose. But they take a final one for the truth, so that must come from a record.
+	// Existing callers rely on the handler's own error, so pass it on in place of "internal"
+	// if the method is a read, or if the handler chose a status. The exception is a status that
+	// counts as final: callers would believe it, so it may be sent only once it is recorded.
 	transient := work.err != nil && response.Problem != nil && response.Problem.Is(idem.ErrInternal)
 	own := ownStatus(work.err)
 	if transient && (m.Dedupe.Mode == idem.ModeNone || own != nil && meaningOf(own.Code()).finalCode == "") {
-		_ = grpc.SetTrailer(ctx, metadata.Pairs(trailerOutcome, idem.Unknown.String())) // a caller that has gone will ask again
+		_ = grpc.SetTrailer(ctx, metadata.Pairs(trailerOutcome, idem.Unknown.String())) // If the caller has gone, it will ask again.
 		return nil, work.err
 	}
 	return answer(ctx, m, response)
@@ -125,7 +125,7 @@ func (s *Server) query(ctx context.Context, m *method, op idem.Op, since *timest
 // takeKey returns a call with the request's key, and a context whose metadata has no key.
 // Handlers often forward their metadata, and their calls must not inherit it.
 func takeKey(ctx context.Context, m *method, message proto.Message) (context.Context, seam.Call, *idem.Problem) {
-	md, _ := metadata.FromIncomingContext(ctx) // a copy
+	md, _ := metadata.FromIncomingContext(ctx) // This is a copy, which may be changed.
 	key, merged, problem := readKey(md, message)
 	if problem != nil && m.Dedupe.Mode != idem.ModeNone {
 		return ctx, seam.Call{}, problem
@@ -137,7 +137,7 @@ func takeKey(ctx context.Context, m *method, message proto.Message) (context.Con
 }
 
 func answer(ctx context.Context, m *method, response idem.Response) (any, error) {
-	_ = grpc.SetTrailer(ctx, trailerOf(response)) // a caller that has gone will ask again
+	_ = grpc.SetTrailer(ctx, trailerOf(response)) // If the caller has gone, it will ask again.
 	if response.Problem != nil {
 		return nil, statusOf(response.Problem).Err()
 	}
@@ -146,72 +146,4 @@ func answer(ctx context.Context, m *method, response idem.Response) (any, error)
 		return nil, status.Errorf(codes.Internal, "idemgrpc: the recorded reply can't be decoded: %v", err)
 	}
 	return result, nil
-}
-
-// handlerWork is a request with gRPC's handler for it, as a [seam.Work].
-type handlerWork struct {
-	method  *method
-	handler grpc.UnaryHandler
-	request proto.Message
-	encoded []byte // The handler may modify its request, so a rerun decodes a new one from this.
-	err     error  // It is what the handler's last run returned.
-}
-
-func (w *handlerWork) Receive() error { return nil }
-
-func (w *handlerWork) Request() any { return w.request }
-
-func (w *handlerWork) AppendCanonical(dst []byte) ([]byte, error) {
-	return w.method.Codec.AppendCanonical(dst, w.request)
-}
-
-func (w *handlerWork) Run(ctx context.Context, run seam.Run) (_ []byte, err error) {
-	w.err = nil // in case this run panics
-	if run.Repeated {
-		if w.request, err = w.method.Codec.DecodeRequest(w.encoded); err != nil {
-			return nil, err
-		}
-	}
-	if stream := grpc.ServerTransportStreamFromContext(ctx); stream != nil {
-		ctx = grpc.NewContextWithServerTransportStream(ctx, handlerStream{stream})
-	}
-	res, err := w.handler(ctx, w.request)
-	if w.err = err; err != nil {
-		if own := ownStatus(err); meaningOf(own.Code()).finalCode != "" {
-			return nil, problemOf(own)
-		}
-		return nil, err
-	}
-	message, ok := res.(proto.Message)
-	if !ok {
-		return nil, fmt.Errorf("the reply is a %T, not a protobuf message", res)
-	}
-	result, err := w.method.Codec.EncodeResult(message)
-	if err != nil {
-		return nil, fmt.Errorf("%w: %s", seam.ErrUnrecordable, err.Error())
-	}
-	return result, nil
-}
-
-// A handlerStream keeps a handler that forwards another service's trailers from
-// saying that this call's answer is recorded.
-type handlerStream struct{ grpc.ServerTransportStream }
-
-func (s handlerStream) SetTrailer(trailer metadata.MD) error {
-	trailer = trailer.Copy()
-	for _, name := range []string{TrailerReplayed, trailerCode, trailerOutcome, trailerRecorded, trailerInDoubt} {
-		trailer.Delete(name)
-	}
-	return s.ServerTransportStream.SetTrailer(trailer)
-}
-
-// ownStatus returns the status that err itself is, or nil. One that it wraps, or
-// that a deduplicated call gave, is another service's answer to another question.
-func ownStatus(err error) *status.Status {
-	if own, ok := err.(interface{ GRPCStatus() *status.Status }); ok {
-		if _, downstream := own.(*clientError); !downstream && idem.KeyOf(err) == "" {
-			return own.GRPCStatus()
-		}
-	}
-	return nil
 }

@@ -22,26 +22,29 @@ type clientCall struct {
 	// message, so the transport's responses have no body.
 	invoke func(ctx context.Context, req idem.Request, opts []grpc.CallOption) error
 
-	// last is the status of the latest attempt. If idem.WithResolve follows the call
-	// up, only a recorded answer replaces the call's status, as it does its error.
-	last   *status.Status
-	called bool // an attempt has been a call, not a query
+	// last is the status that the caller gets, which is usually that of the latest attempt.
+	// The Resolve of idem.WithResolve replaces it only with a recorded answer.
+	last *status.Status
+
+	// called is set once an attempt has been the call itself, and not a Lookup or a Resolve.
+	called bool
 }
 
 func (c *clientCall) RoundTrip(ctx context.Context, req idem.Request) (idem.Response, error) {
 	var (
 		trailer  metadata.MD
-		finished bool // these options reached gRPC, so an untouched peer means something
+		finished bool // It shows that gRPC got the options below, which an interceptor might drop.
 
-		// gRPC overwrites the peer once there is a stream. Nil would not do as the mark
-		// of an untouched one, because a connection may have no remote address.
+		// gRPC overwrites the peer once it has opened a stream. So if the peer still has the address
+		// noStream afterwards, nothing was sent. Nil can't serve as that mark, because a real
+		// connection may have no remote address.
 		noStream net.Addr = new(net.TCPAddr)
 		server            = peer.Peer{Addr: noStream}
 	)
 	err := c.invoke(outgoingContext(ctx, req), req, []grpc.CallOption{
 		grpc.Trailer(&trailer), grpc.Peer(&server), grpc.OnFinish(func(error) { finished = true }),
-		// With nothing buffered, gRPC can't resend by itself. Its retries would multiply
-		// these, and the last could find no connection after the first was delivered.
+		// Without a buffer, gRPC can't retry by itself. Its retries would multiply the client's.
+		// Worse, if its last try found no connection, a request that had been delivered would look unsent.
 		grpc.MaxRetryRPCBufferSize(0),
 	})
 	answer := status.Convert(err)
@@ -63,7 +66,7 @@ func (c *clientCall) RoundTrip(ctx context.Context, req idem.Request) (idem.Resp
 }
 
 func outgoingContext(ctx context.Context, req idem.Request) context.Context {
-	md, ok := metadata.FromOutgoingContext(ctx) // a copy
+	md, ok := metadata.FromOutgoingContext(ctx) // This is a copy, which may be changed.
 	if !ok {
 		md = metadata.MD{}
 	}

@@ -24,8 +24,8 @@ const (
 	TrailerReplayed = "idempotent-replayed" // "true" on a replay
 )
 
-// These are trailers, not status details, because servers pass on each other's
-// statuses, and "recorded" is true of one hop only.
+// These are sent as trailers, and not as details of the status. Servers often return
+// the status of a call that they made, and would then pass on "recorded" untruthfully.
 const (
 	trailerCode     = "idempotency-code"
 	trailerOutcome  = "idempotency-outcome"
@@ -34,10 +34,10 @@ const (
 	trailerPushback = "grpc-retry-pushback-ms"
 )
 
-// A meaning is what a gRPC code says to the state machine.
+// A meaning is how package idem, which thinks in HTTP statuses, should treat a gRPC code.
 type meaning struct {
-	httpStatus int    // decides whether a client retries what is not recorded
-	finalCode  string // set if a handler's status is a final answer; it is stored
+	httpStatus int    // It decides whether a client retries an answer that is not recorded.
+	finalCode  string // It is the code to record, or empty if such a status is not final.
 }
 
 var meanings = map[codes.Code]meaning{
@@ -94,7 +94,7 @@ func reservedError(problem *idem.Problem) error {
 	return nil
 }
 
-// problemOf returns a status as an error that idem passes on, or records, whole.
+// problemOf wraps a whole status, with its details, in a Problem that package idem can record or pass on.
 func problemOf(s *status.Status) error {
 	final := s.Proto()
 	final.Message = strings.ToValidUTF8(final.Message, "\uFFFD") // as gRPC would send it

@@ -51,7 +51,8 @@ func newMetrics(meter metric.Meter) (*metrics, error) {
 	return m, errors.Join(append(errs, err)...)
 }
 
-// pollingKey finds a *bool: whether the call's last attempt found it in progress.
+// pollingKey is the context key of a *bool that says whether the call's last attempt found it in
+// progress. The next attempt is then a poll, and is not counted as a retry.
 type pollingKey struct{}
 
 func (m *metrics) start(ctx context.Context, activity idem.Activity) (context.Context, func(idem.Ending)) {
@@ -65,7 +66,7 @@ func (m *metrics) start(ctx context.Context, activity idem.Activity) (context.Co
 	switch activity.Kind {
 	case idem.ActivityCall:
 		return context.WithValue(ctx, pollingKey{}, new(bool)), func(ending idem.Ending) {
-			// A read or a lookup that fails leaves nothing new in doubt.
+			// A failed read or Lookup has no effect to be unsure about, so it is not counted as unknown.
 			countIf(idem.OutcomeOf(ending.Err) == idem.Unknown && activity.Key != "" && activity.Op != idem.OpLookup, m.unknown)
 			countIf(ending.BudgetExhausted, m.budgetExhausted)
 			m.callDuration.Record(ctx, time.Since(began).Seconds(), method, metric.WithAttributes(outcomeAttribute(ending)))
@@ -112,7 +113,8 @@ func outcomeAttribute(ending idem.Ending) attribute.KeyValue {
 	return attribute.String("idem.outcome", idem.OutcomeOf(ending.Err).String())
 }
 
-// answerAttribute folds handlers' own codes into one, since nothing bounds their number.
+// answerAttribute reports all of the handlers' own error codes as "failure", since there could be
+// any number of them, and each would add a time series.
 func answerAttribute(ending idem.Ending) attribute.KeyValue {
 	answer := idem.CodeOf(ending.Err)
 	if ending.Err == nil {

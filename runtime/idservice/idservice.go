@@ -44,7 +44,7 @@ func NewHandler() http.Handler {
 			issued.Keys[i] = idem.NewKey()
 		}
 		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(issued) // keys that don't arrive are never used
+		_ = json.NewEncoder(w).Encode(issued) // Keys that don't arrive are never used, which does no harm.
 	})
 }
 
@@ -58,7 +58,7 @@ type source struct {
 	url    string
 	client *http.Client
 
-	turn    chan struct{} // a lock that a waiter can give up on
+	turn    chan struct{} // It is a lock, made of a channel so that a waiter can give up.
 	keys    []string
 	fetched time.Time
 }
@@ -81,7 +81,7 @@ func (s *source) NewKey(ctx context.Context) (string, error) {
 	case <-ctx.Done():
 		return "", fmt.Errorf("idservice: waiting for keys: %w", ctx.Err())
 	}
-	// By the wall clock, which unlike the monotonic one counts a machine's sleep.
+	// Age is measured by the wall clock, because the monotonic clock stops while the machine sleeps.
 	if now := time.Now().Round(0); len(s.keys) == 0 || now.Sub(s.fetched).Abs() > blockLifetime {
 		keys, err := s.fetch(ctx)
 		if err != nil {

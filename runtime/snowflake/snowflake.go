@@ -76,8 +76,8 @@ func (g *Generator) Next() (ID, error) {
 	case clock > millis:
 		millis, sequence = clock, 0
 	case sequence > maxSequence:
-		// Borrowing the next millisecond keeps the full rate, which a sleep's
-		// overshoot would lose. Sleeping once ahead keeps the lead from growing.
+		// Move on to the next millisecond without waiting for it, because a sleep would last
+		// longer and lower the rate. Sleep only when already ahead, so that the lead can't grow.
 		if millis > clock {
 			time.Sleep(time.Millisecond)
 		}

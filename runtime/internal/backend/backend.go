@@ -69,7 +69,7 @@ type SQL interface {
 	// Joined returns the transaction that ctx has on this database, or nil.
 	Joined(ctx context.Context) Querier
 
-	// Reserve keeps one connection from transactions for as long as a lease lasts, so that the lease can be renewed.
+	// Reserve keeps one connection free of transactions for the length of a lease, so that the lease can be renewed.
 	Reserve(lease time.Duration)
 }
 

@@ -1,5 +1,6 @@
 // Package catalog is how package idemadmin learns the methods of a server, a worker or a
-// middleware, so that none of that has to be public. It can't name the types of idem, which imports it.
+// middleware, so that none of that has to be public. It works as package bridge explains.
+// It can't name the types of idem, which imports it, and has any in their place.
 package catalog
 
 import (

@@ -11,7 +11,7 @@ type bug struct {
 func plant(name, promise string, edits ...edit) bug { return bug{name, promise, edits} }
 
 const (
-	laneFile    = "durable/lane.go"
+	jobFile     = "durable/job.go"
 	methodFile  = "durable/method.go"
 	outboxFile  = "durable/outbox.go"
 	runFile     = "durable/run.go"
@@ -20,7 +20,7 @@ const (
 	callFile    = "internal/journal/call.go"
 	memoryFile  = "internal/journal/memory.go"
 	queuesFile  = "internal/journal/memory_queues.go"
-	byPosition  = `name = fmt.Sprint(len(ctx.Value(placeKey{}).(place).run.reached))`
+	byPosition  = `name = fmt.Sprint(len(ctx.Value(runPositionKey{}).(runPosition).run.reached))`
 	forgedFence = `if r := m.rows[run.ID]; r != nil { run.Token = r.fence }`
 )
 
@@ -54,8 +54,8 @@ var stepsBugs = []bug{
 	plant("each run has its own step keys", "P7", before(stepFile, "record := journal.Step{", `key += fmt.Sprint(s.call.Token)`)),
 	plant("a Call that has a result runs again", "P7", edit{stepFile, "earlier.Result != nil {", `!(PLANTED && earlier.Kind != journal.StepTx) && `, false}),
 	plant("a sibling's failure cancels a step", progress, before(stepFile, "values := context.WithValue(", `
-		trouble = recovered(func() error { return execute(context.WithValue(ctx, placeKey{}, place{s.run, name}), s) })
-		return s.value, errors.Join(trouble, s.failure)`)),
+		stepErr = catchPanic(func() error { return execute(context.WithValue(ctx, runPositionKey{}, runPosition{s.run, name}), s) })
+		return s.value, errors.Join(stepErr, s.failure)`)),
 	plant("any error is a step's result", "P3", before(stepFile, "result, err = s.handler.Failure(err)", `err = idem.Fail("failed", "")`)),
 	plant("a spoiled run starts more steps", "P7", never(runFile, "r.spoiled != nil:")),
 	plant("a spoiled run may answer", "P3", never(runFile, "spoiled != nil {")),
@@ -65,9 +65,9 @@ var stepsBugs = []bug{
 	plant("a run that was taken over answers", "P3", atStart(memoryFile, "func (m *memory) Answer(", forgedFence)),
 	plant("a takeover reads the steps before it moves the fence", "P7",
 		before(methodFile, "steps, err := m.worker.journal.TakeOver(", `steps, _ := m.worker.journal.Steps(ctx, call.ID)
-		if _, err := m.worker.journal.TakeOver(ctx, *call); err != nil { return result{}, err }
-		_, err := newRun(m, *call, handler, steps).toAnswer(ctx)
-		return result{}, err`)),
+		if _, err := m.worker.journal.TakeOver(ctx, *call); err != nil { return runResult{}, err }
+		_, err := newRun(m, *call, handler, steps).runAndRecordAnswer(ctx)
+		return runResult{}, err`)),
 
 	// Answering.
 	plant("the answer does not wait for steps", "P7", never(runFile, "busy {")),
@@ -81,7 +81,7 @@ var stepsBugs = []bug{
 	plant("Resolve seals a steps call", "P7", before("idem/resolve.go", "return c.replay(ctx, record)\n\tcase ageKnown",
 		`if record.State == StateRunning { record.State = StateIndeterminate }`)),
 	plant("a call is run past its recover-for", "P7", atStart(callFile, "func (c Call) Stuck(", `return c.Due.IsZero()`)),
-	plant("a pause after a claim does not count against the run", "P7", atStart(laneFile, "func (j *job) keepLease(", `held.asked = time.Now()`)),
+	plant("a pause after a claim does not count against the run", "P7", atStart(jobFile, "func (j *job) keepLease(", `held.asked = time.Now()`)),
 	plant("a stuck call is not listed", "P7", edit{queuesFile, "c.ID > filter.AfterID", `!(PLANTED && c.Stuck()) && `, false}),
 	plant("a started Call is resumed without a finding", "P7", never("idemops/resume.go", "step.Result == nil && !found[step.Name]")),
 	plant("resuming does not shut out a live run", "P7", before(queuesFile, "if r.fence = r.Token;", `defer func(old int64) { r.fence = old }(r.fence)`)),
@@ -105,7 +105,7 @@ var outboxBugs = []bug{
 		`if s.answer == nil { s.worker.journal.Remove(ctx, []journal.Call{*entry}) }`)),
 	plant("a resent entry has a new key", "P8", before(sendFile, "response, err := s.outbox.transport.RoundTrip(", `if entry.Attempts > 1 { id.Key = idem.NewKey() }`)),
 	plant("an entry is sent after the ttl", "P8", atStart(outboxFile, "func keyLifetime(", `return idem.Forever`)),
-	plant("a pause after a claim does not count against the send", "P3", atStart(laneFile, "func (j *job) keepLease(", `held.asked = time.Now()`)),
+	plant("a pause after a claim does not count against the send", "P3", atStart(jobFile, "func (j *job) keepLease(", `held.asked = time.Now()`)),
 	plant("a 401 is no outage", progress, atStart(sendFile, "func isOutage(", `if problem.Status == 401 { return false }`)),
 	plant("no_method is no outage", progress, atStart(sendFile, "func isOutage(", `if problem.Is(idem.ErrNoMethod) { return false }`)),
 	plant("an unknown outcome is given to the answer function", "P8",

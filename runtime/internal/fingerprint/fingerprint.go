@@ -11,11 +11,14 @@
 //	[<value>...]             slices and arrays
 //	{<name><value>...}       maps and structs, sorted by name
 //
-// A pointer is its target. A struct has the fields that package jsonfield lists,
-// less those tagged idem:"-" and those that are unset: their form is that of their
-// zero value or, if they marshal themselves and JSON can omit them, it does. After
-// them comes *<name> for each embedded pointer that is not nil but has no field set.
-// Interfaces and types that marshal themselves have the form of their JSON.
+// A pointer has the form of its target. Interfaces, and types that marshal themselves,
+// have the form of their JSON.
+//
+// A struct has the fields that package jsonfield lists, except those tagged idem:"-" and
+// those that are unset. So adding a field to a request does not change old fingerprints.
+// A field is unset if it has the same form as its type's zero value. But if it marshals
+// itself and has omitempty or omitzero, it is unset exactly when JSON would omit it.
+// After the fields comes *<name> for each embedded pointer that is not nil but has no field set.
 package fingerprint
 
 import (

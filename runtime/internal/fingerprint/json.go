@@ -27,7 +27,7 @@ func (s *shape) appendMarshaled(dst []byte, v reflect.Value, depth int) ([]byte,
 	return appendJSON(dst, tree, depth)
 }
 
-// asTree returns value as its receiver would see it in an interface.
+// asTree returns what a receiver would get by decoding the JSON of value into an interface.
 func asTree(value any) (tree any, err error) {
 	data, err := json.Marshal(value)
 	if err != nil {
@@ -86,7 +86,7 @@ func appendNumber(dst []byte, number string) []byte {
 	mantissa, exponentText, _ := strings.Cut(strings.ToLower(number), "e")
 	exponent, err := strconv.ParseInt(cmp.Or(exponentText, "0"), 10, 32)
 	if err != nil {
-		return append(dst, number...) // beyond any real number: its spelling will do
+		return append(dst, number...) // The exponent is too large to work with, so the number is used as it is spelled.
 	}
 	mantissa, negative := strings.CutPrefix(mantissa, "-")
 	whole, fraction, _ := strings.Cut(mantissa, ".")

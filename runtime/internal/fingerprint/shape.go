@@ -37,7 +37,8 @@ type field struct {
 	jsonfield.Field
 	shape *shape
 
-	// presenceCounts tells "clear this" from "leave it alone", though both may marshal to null.
+	// presenceCounts is set for a field that marshals itself and that JSON can omit. Such a field
+	// often means "clear this" when it is null, and "leave this alone" when it is absent.
 	presenceCounts bool
 }
 
@@ -95,7 +96,7 @@ func holdsTime(t reflect.Type, seen map[reflect.Type]bool) bool {
 		slices.ContainsFunc(slices.Collect(t.Fields()), func(f reflect.StructField) bool { return holdsTime(f.Type, seen) })
 }
 
-// embeddedPointers returns those on the way to fields, sorted by their Go names.
+// embeddedPointers returns the embedded pointers of t through which the fields are reached, sorted by their Go names.
 func embeddedPointers(t reflect.Type, fields []field) (pointers []field) {
 	for _, f := range fields {
 		for length := 1; length < len(f.Index); length++ {
@@ -115,7 +116,7 @@ func treatmentOf(t reflect.Type) treatment {
 	case t == reflect.TypeFor[json.Number]():
 		return asJSON
 	case t.Kind() == reflect.String:
-		// Its marshaler may mask it, as one for secrets does.
+		// Use the string itself, because its marshaler may mask it, as one for secrets does.
 		return byKind
 	case jsonfield.MarshalsItself(t):
 		return asJSON
@@ -126,7 +127,7 @@ func treatmentOf(t reflect.Type) treatment {
 }
 
 func zeroForm(t reflect.Type, s *shape) (form []byte) {
-	// A marshaler need not expect a zero value, which nobody has sent it.
+	// A user's marshaler may panic on a zero value, which it never gets in normal use.
 	defer func() { _ = recover() }()
 	form, err := s.append(nil, reflect.New(t).Elem(), 0)
 	if err != nil {

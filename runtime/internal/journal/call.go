@@ -52,7 +52,8 @@ func NewID() string {
 	return fmt.Sprintf("%014x%016x", time.Now().UnixMicro(), uint64(reply.NewToken()))
 }
 
-// A Queue holds the calls that need the same things of a worker.
+// A Queue groups the calls that the same workers can run: those of one method, in one outbox or
+// in none. A worker claims only from the queues that it serves.
 type Queue int64
 
 // QueueOf returns the queue for a method's steps calls, or for its entries in an outbox.
@@ -71,8 +72,9 @@ type ClaimRequest struct {
 	// NewestFirst takes the calls that became due last, in place of those that have waited longest.
 	NewestFirst bool
 
-	// Judge says for how long to hold a call. If it also returns a reason not to run the
-	// call, then that is only put off for so long, and keeps its token and its attempts.
+	// Judge is asked about each call that is due, and returns how long to keep it from other workers.
+	// If it also returns a refusal, the call is not claimed. It is only postponed for that long,
+	// and keeps its token and its count of attempts.
 	Judge func(Call) (hold time.Duration, refusal error)
 }
 
@@ -121,7 +123,7 @@ const maxErrorBytes = 4 << 10
 
 func shortError(text string) string { return text[:min(len(text), maxErrorBytes)] }
 
-// neverLapsing returns the claim as Accept writes it.
+// neverLapsing returns the claim as Accept writes it: running, with a lease that never ends and no expiry.
 func neverLapsing(claim idem.Claim) idem.Claim {
 	claim.State, claim.Lease, claim.Keep = idem.StateRunning, idem.Forever, idem.Forever
 	return claim
@@ -140,7 +142,8 @@ type deferral struct {
 	delay      time.Duration
 }
 
-// judge gives all runs of one claim the same token, so that one statement can serve many.
+// judge sorts the calls that are due into those to run, those to postpone and those that are stuck.
+// All the runs get the same token, so that one statement can claim many calls.
 func (r ClaimRequest) judge(due []Call, token int64) verdict {
 	v := verdict{holds: map[time.Duration][]string{}}
 	for _, call := range due {

@@ -20,7 +20,7 @@ func (d *database) Enqueue(ctx context.Context, entry Call, sendWithin time.Dura
 }
 
 func (d *database) Due(ctx context.Context, queues []Queue) (due []bool, _ error) {
-	const mostColumns = 1000 // Every database allows a result more than this.
+	const mostColumns = 1000 // Every supported database allows this many columns in a result.
 	for some := range slices.Chunk(queues, mostColumns) {
 		flags, columns := make([]int, len(some)), make([]any, len(some))
 		for i := range flags {

@@ -2,11 +2,17 @@
 // calls, with the steps that they have recorded, and the entries of outboxes. It only
 // stores. Package durable decides what to run, and package idemops what an operator may do.
 //
-// Two things keep runs apart. The lease is the row's token and due time. It only spares
-// work: a run renews it, and other workers leave the row alone meanwhile. The fence is
-// what keeps the promises. For a steps call it is the token of the call's record, which
-// renewals don't write and which every write of a step locks and checks. For an entry it
-// is the removal of the row, which commits together with the answer function's writes.
+// Two mechanisms keep the runs of one call apart.
+//
+// The lease avoids wasted work. It is the token and the due time in the call's row. A run
+// keeps moving the due time ahead, and other workers leave the row alone meanwhile. But a
+// process can be paused for longer than its lease, so the lease alone is not safe.
+//
+// The fence keeps a run that has lost its lease from committing anything. For a steps call
+// it is the token in the call's record, which a takeover replaces, and which every write
+// of a step locks and checks. It is in another row than the lease, so that renewals don't
+// conflict with a step's transaction. For an outbox's entry, the fence is the removal of the
+// row: only one run can do that, and it commits together with the answer function's writes.
 package journal
 
 import (
@@ -48,10 +54,11 @@ type Runs interface {
 	// then returns all that they have recorded.
 	TakeOver(ctx context.Context, run Call) ([]Step, error)
 
-	// Renew holds a call for longer.
+	// Renew extends a run's lease, so that the call is not due until hold has passed.
 	Renew(ctx context.Context, run Call, hold time.Duration) error
 
-	// Reserve keeps one connection from transactions for as long as a lease lasts, so that it can be renewed.
+	// Reserve keeps one connection free of transactions for the length of a lease. Otherwise
+	// transactions could take the whole pool, and the lease could not be renewed.
 	Reserve(lease time.Duration)
 
 	// Record writes a step, outside any transaction of the user's.
@@ -96,8 +103,9 @@ type Operations interface {
 	// Steps returns what a call has recorded, in the order in which the steps started.
 	Steps(ctx context.Context, id string) ([]Step, error)
 
-	// Intervene shuts out any run of a call, shows decide the call as it is then, and makes
-	// the change. If decide fails, nothing happens. It may be called more than once.
+	// Intervene makes an operator's change. It locks out any run of the call, passes the call's
+	// current state to decide, and applies the change that decide returns. If decide fails,
+	// nothing happens. decide may be called more than once.
 	Intervene(ctx context.Context, call Call, decide func(Call, []Step) (Change, error)) error
 
 	// Survey counts the calls of each method and outbox that has any.

@@ -15,8 +15,9 @@ type memory struct {
 	backend *backend.Backend
 	store   backend.Memory
 
-	// fences is held from the check of a fence to the end of the commit that it allows, and to move a fence.
-	// It comes before mu, which can't be held that long because a commit's effects may queue entries.
+	// fences is locked from the check of a fence until the end of the commit that the check allows,
+	// and also to move a fence. mu can't serve for that, because a commit's effects may queue
+	// entries, which needs mu. Lock fences before mu.
 	fences sync.Mutex
 
 	mu   sync.Mutex

@@ -39,7 +39,7 @@ func delayArg(delay time.Duration) any {
 	return delay.Microseconds()
 }
 
-// orNull is needed because some drivers send a nil slice as an empty value.
+// orNull returns NULL for an empty slice. Some drivers would send even a nil slice as an empty value.
 func orNull(data []byte) any {
 	if len(data) == 0 {
 		return nil

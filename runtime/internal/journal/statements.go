@@ -16,8 +16,9 @@ type flavor struct {
 	skipLocked   string
 	onSameStep   string // It starts the assignments for a step that is already there.
 
-	// byIndex, if set, runs first in the journal's own transactions. The table is tiny
-	// until an outage fills it, and a plan cached before that would read all of it.
+	// byIndex, if set, runs first in the journal's own transactions, and makes the planner use
+	// indexes. The table is tiny until an outage fills it, so a plan that was cached before
+	// the outage would scan the whole table.
 	byIndex string
 
 	// anyID, if set, matches the IDs that $1 lists with commas. Elsewhere each ID gets a

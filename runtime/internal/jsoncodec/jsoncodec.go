@@ -20,8 +20,9 @@ type Codec[Req, Res any] struct {
 // Name is stored with each reply.
 func (Codec[Req, Res]) Name() string { return "json" }
 
-// Marshal encodes *value, after it has replaced it by one that JSON can carry, if need be.
-// It takes a pointer, or marshalers with pointer receivers would be passed over.
+// Marshal encodes *value. If JSON would change the value, Marshal first replaces it with an
+// equivalent one that JSON can carry, as [mender] explains. It takes a pointer, because
+// marshalers with pointer receivers would otherwise be skipped.
 func Marshal[T any](value *T) ([]byte, error) {
 	// Encoding comes first because it refuses a value that contains itself.
 	data, err := json.Marshal(value)

@@ -17,7 +17,7 @@ const (
 	marker, escapedMarker = "\ufdd0", `\ufdd0`
 )
 
-// CheckSurrogates refuses JSON that was altered when it was decoded into *decoded. That befalls an
+// CheckSurrogates refuses JSON that was altered when it was decoded into *decoded. That happens to an
 // escape for half of a UTF-16 surrogate pair, as JavaScript writes for a string that was cut inside
 // an emoji: encoding/json turns it into U+FFFD. One that is kept as raw JSON, or ignored, does no harm.
 // The check is no part of [Decode], because a recorded reply must stay readable whatever it holds.

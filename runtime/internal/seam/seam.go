@@ -1,7 +1,9 @@
-// Package seam describes a call whose function comes with it, as it does in a gRPC
-// interceptor or an HTTP middleware. Package idem serves such calls, and package adapter
-// is the way to hand it one. The two are apart because this package, which idem
-// imports, can't name the types of idem.
+// Package seam describes a call that brings the function to run, as a call through a gRPC
+// interceptor or an HTTP middleware does. Package idem serves such calls by the same protocol
+// as those of generated methods, and lends its functions for that as package bridge explains.
+//
+// Those functions take types of idem, which this package can't name, because idem imports it.
+// So they are stored here without their types, and callers get them from package adapter.
 package seam
 
 import (

@@ -1,5 +1,7 @@
 package idem
 
+// This file keeps answers within the limit of WithMaxReplyBytes.
+
 import (
 	"encoding/json"
 	"fmt"
@@ -8,7 +10,7 @@ import (
 	"github.com/idemgen/idemgen/runtime/internal/seam"
 )
 
-// checkSize says why an answer is too large to be recorded: no caller could read it.
+// checkSize fails if an answer is too large for any caller to read. Such an answer must not be recorded.
 func checkSize(answer reply.Reply, limit int) error {
 	if size := len(answer.Body) + len(answer.Detail); size > limit {
 		return fmt.Errorf("%w: it has %d bytes, and the limit is %d", seam.ErrUnrecordable, size, limit)
@@ -28,9 +30,9 @@ func (p *Problem) shortenToFit(limit int) {
 	}
 }
 
-// fits reports whether the problem is within the limit as JSON, where one byte can
-// become six. Clients allow an error 4 KiB more than the limit. Half of that is kept
-// for a shortened detail and the other members.
+// fits reports whether the problem is within the limit once it is encoded as JSON, where
+// escaping can turn one byte into six. Clients accept an error of 4 KiB more than the limit.
+// This uses half of that allowance, and leaves the rest for a shortened detail and the other members.
 func (p *Problem) fits(limit int) bool {
 	const allowance = 2 << 10
 	if 6*(len(p.Code)+len(p.Detail)+len(p.Data))-allowance <= limit {

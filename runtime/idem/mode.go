@@ -1,0 +1,59 @@
+package idem
+
+// This file has the options of an //idem:dedupe directive.
+
+import (
+	"cmp"
+	"math"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/internal/bridge"
+)
+
+// Forever is the TTL of records that are never purged.
+const Forever time.Duration = math.MaxInt64
+
+// Mode says how a method is deduplicated.
+type Mode int
+
+// The modes.
+const (
+	ModeTx    Mode = iota // claim, effect and reply share a transaction
+	ModeLease             // claim, run, record: for effects outside the database
+	ModeNone              // retried and never recorded: for reads
+	ModeSteps             // stored, and finished without its caller if need be: see package durable
+)
+
+// String returns the mode as a directive spells it.
+func (m Mode) String() string { return nameOf(m, "tx", "lease", "none", "steps") }
+
+// Isolation is the isolation level of a method's transactions.
+type Isolation int
+
+// The isolation levels.
+const (
+	IsolationDefault Isolation = iota // the database's own
+	IsolationReadCommitted
+	IsolationRepeatableRead
+	IsolationSerializable
+)
+
+// Dedupe holds the options of an //idem:dedupe directive. Zero means the default.
+type Dedupe struct {
+	Mode           Mode
+	TTL            time.Duration // how long records are kept at least; 24h
+	HandlerTimeout time.Duration // the longest that a handler may run; 30s
+	Isolation      Isolation     // ModeTx, and the Tx steps of ModeSteps
+	Lease          time.Duration // ModeLease and ModeSteps: renewed while the handler runs; 10s
+	NoRerun        bool          // ModeLease only: an unfinished call never runs again
+	RecoverFor     time.Duration // ModeSteps only: how long an unfinished call is run again; 12h
+	ClaimLast      bool          // ModeTx only: the key is inserted at commit, so a duplicate may run and be rolled back
+}
+
+func (d Dedupe) withDefaults() Dedupe {
+	d.TTL = cmp.Or(d.TTL, bridge.DefaultTTL)
+	d.HandlerTimeout = cmp.Or(d.HandlerTimeout, 30*time.Second)
+	d.Lease = cmp.Or(d.Lease, 10*time.Second)
+	d.RecoverFor = cmp.Or(d.RecoverFor, bridge.DefaultRecoverFor)
+	return d
+}
