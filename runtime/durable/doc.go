@@ -12,11 +12,27 @@
 //   - [Call] runs a function that calls something outside, and gives it a key that is the
 //     same on every run. The provider dedupes by that key.
 //
+// A handler for an order then reads like this, less the checks of errors:
+//
+//	order, err := durable.Tx(ctx, "reserve", func(ctx context.Context) (Order, error) {
+//		return s.reserve(ctx, req) // It writes through store.DB(ctx).
+//	})
+//	charge, err := durable.Call(ctx, "charge", func(ctx context.Context, key string) (string, error) {
+//		return s.provider.Charge(ctx, key, order.Total)
+//	})
+//	return durable.Tx(ctx, "confirm", func(ctx context.Context) (Order, error) {
+//		return s.confirm(ctx, order, charge)
+//	})
+//
 // The server stores the request before the handler starts. The first run is part of the
 // caller's request, so a healthy call is as synchronous as any other. If that run does
 // not finish, a [Worker] in any process runs the handler again from the top. A step that
 // has a recorded result then returns it without running. Code outside the steps runs
 // every time, so it must have no effects.
+//
+// Suppose that the server dies just after the provider has charged the card. In the next
+// run, "reserve" returns the recorded order. "charge" has no result yet, so it calls the
+// provider again with the same key, and gets the first charge back. Then "confirm" runs.
 //
 // Steps are matched by name. They may therefore run concurrently, and a new release may
 // add or reorder them. A step that is renamed is a new step, and runs again.
@@ -27,22 +43,34 @@
 // its result: it is recorded, and every run gets it. The handler can then undo its
 // earlier steps with further steps, and return the error.
 //
-// Any other error spoils the run, because nobody knows whether the step took effect.
-// Later steps are refused, whatever the handler returns is ignored, and the call is run
-// again after a backoff. Meanwhile callers get [idem.ErrInProgress], and generated
-// clients wait. A call that has no answer when its recover-for has passed is stuck:
-// it is kept, but not run, until an operator resumes or settles it with package idemops.
+// After any other error, such as a timeout, nobody knows whether the step took effect. Such
+// an error spoils the run: later steps are refused, whatever the handler returns is ignored,
+// and the call is run again after a backoff. This keeps a handler from releasing the stock
+// and answering "declined" for a card that was in fact charged. Meanwhile callers get
+// [idem.ErrInProgress], and generated clients wait.
+//
+// A call is retried for as long as its method's recover-for says, which is 12 hours by
+// default, and must be less than the provider remembers keys. After that the call is stuck.
+// It is kept, but not run, until an operator resumes or settles it, on the page of package
+// idemadmin or with package idemops.
 //
 // # The outbox
 //
-// A service that is declared with //idem:outbox also gets a client that queues its calls.
+// Code in a transaction can't safely call another service. If it calls before the commit, the
+// transaction may still roll back, and if it calls afterwards, a crash may lose the call.
+// So a service that is declared with //idem:outbox also gets a client that queues its calls.
+//
 // A call is stored in the transaction of the code that makes it: that of a tx handler, a
 // [Tx] step, an answer function, or [Worker.InTx]. The same worker sends it if and only
-// if that transaction commits, and retries it under one key until it has an answer.
+// if that transaction commits, and retries it under one key until it has an answer or is stuck.
+// The answer goes to a function of yours, called the answer function, which runs in the
+// transaction that removes the call from the outbox. Calls are sent in no particular order.
 //
 // # Setting up
 //
 // Run [Migrate] once, make a worker with [New], and give it to each server that has a
 // steps method with [WithWorker]. Keep [Worker.Run] going in at least one process.
-// Any number of them may share the work.
+// Any number of processes may share the work, and none of them is a leader.
+//
+// [Outbox], [NewOutbox], [Queued] and [Enqueue] are for generated code.
 package durable

@@ -1,6 +1,7 @@
 package durable_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -53,6 +54,57 @@ func Example() {
 	// charging 1200
 	// charging 1200
 	// paid <nil>
+}
+
+// The card is declined. That is the provider's final answer, so the handler undoes its first
+// step and returns the error. A repeat of the call gets the same answer, and runs nothing.
+func Example_undo() {
+	ctx, store := context.Background(), memstore.New()
+	worker, err := durable.New(ctx, store)
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	errDeclined := errors.New("the card was declined")
+	changeStock := func(ctx context.Context, step string, by int) error {
+		_, err := durable.Tx(ctx, step, func(context.Context) (struct{}, error) {
+			fmt.Printf("stock %+d\n", by)
+			return struct{}{}, nil
+		})
+		return err
+	}
+	placeOrder := func(ctx context.Context, count int) (string, error) {
+		if err := changeStock(ctx, "reserve", -count); err != nil {
+			return "", err
+		}
+		charge, err := durable.Call(ctx, "charge", func(context.Context, string) (string, error) {
+			return "", errDeclined
+		})
+		if err != nil {
+			// After a timeout this step would be refused, and the whole call would run again.
+			return "", cmp.Or(changeStock(ctx, "release", count), err)
+		}
+		return charge, nil
+	}
+
+	method := &idem.Method[int, string]{
+		Service: "Shop", Name: "PlaceOrder", Dedupe: idem.Dedupe{Mode: idem.ModeSteps},
+		Errors: []idem.DeclaredError{idem.DeclareSentinel(errDeclined, "declined", 402)},
+	}
+	server, err := idem.NewServer(store, idem.Unscoped, []idem.Handler{method.Handler(placeOrder)}, durable.WithWorker(worker))
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	for range 2 {
+		_, err := method.Call(idem.ContextWithKey(ctx, "order-17"), server, 2)
+		fmt.Println(idem.OutcomeOf(err), errors.Is(err, errDeclined))
+	}
+	// Output:
+	// stock -2
+	// stock +2
+	// failed true
+	// failed true
 }
 
 // Two mails are queued, and only the one whose transaction commits is sent. Generated

@@ -27,8 +27,8 @@ func writeKey(md metadata.MD, key string) {
 // readKey returns the key of a request that has arrived, and the whole text if that repeats it.
 func readKey(md metadata.MD, request proto.Message) (key, merged string, _ *idem.Problem) {
 	text := md[MetadataKey]
-	// An older server may have forwarded the exact key of the call that it was serving,
-	// so that counts only beside a text that it could have become.
+	// An older server that forwards its metadata passes on the exact key of the call that it is
+	// serving, which is not this call's. So trust an exact key only if the text key agrees with it.
 	for _, exact := range md[metadataExactKey] {
 		if exact != "" && len(text) > 0 && repeats(strings.Join(text, ","), exact) {
 			return exact, "", nil

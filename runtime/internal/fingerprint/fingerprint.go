@@ -17,7 +17,7 @@
 // A struct has the fields that package jsonfield lists, except those tagged idem:"-" and
 // those that are unset. So adding a field to a request does not change old fingerprints.
 // A field is unset if it has the same form as its type's zero value. But if it marshals
-// itself and has omitempty or omitzero, it is unset exactly when JSON would omit it.
+// itself and JSON can omit it, it is unset only when JSON does omit it.
 // After the fields comes *<name> for each embedded pointer that is not nil but has no field set.
 package fingerprint
 

@@ -127,7 +127,7 @@ func mapKeyName(key reflect.Value) (string, error) {
 
 func (s *shape) appendStruct(dst []byte, v reflect.Value, depth int) ([]byte, error) {
 	dst = append(dst, '{')
-	silent := slices.Clone(s.embedded)
+	withoutFields := slices.Clone(s.embedded)
 	for i := range s.fields {
 		f := &s.fields[i]
 		value, err := v.FieldByIndexErr(f.Index)
@@ -144,9 +144,9 @@ func (s *shape) appendStruct(dst []byte, v reflect.Value, depth int) ([]byte, er
 			dst = dst[:start]
 			continue
 		}
-		silent = slices.DeleteFunc(silent, func(pointer field) bool { return pointer.leadsTo(f) })
+		withoutFields = slices.DeleteFunc(withoutFields, func(pointer field) bool { return pointer.leadsTo(f) })
 	}
-	for _, pointer := range silent {
+	for _, pointer := range withoutFields {
 		if value, err := v.FieldByIndexErr(pointer.Index); err == nil && !value.IsNil() {
 			dst = appendText(append(dst, '*'), pointer.Name)
 		}
@@ -154,7 +154,8 @@ func (s *shape) appendStruct(dst []byte, v reflect.Value, depth int) ([]byte, er
 	return append(dst, '}'), nil
 }
 
-// isOmitted makes a value passed in process agree with the same one sent as JSON.
+// isOmitted reports whether JSON would leave out a field that is not zero. The form leaves it out
+// too, so that a request has the same fingerprint in process as over the network.
 func (f *field) isOmitted(v reflect.Value) bool {
 	if f.OmitZero && f.presenceCounts {
 		if custom, ok := reflect.TypeAssert[interface{ IsZero() bool }](v.Addr()); ok && custom.IsZero() {

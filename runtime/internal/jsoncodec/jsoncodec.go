@@ -74,7 +74,8 @@ func (c Codec[Req, Res]) EncodeRequest(req Req) ([]byte, error) {
 	return data, nil
 }
 
-// checkStringsSurvive tells a U+FFFD that encoding put into data from one that the request had.
+// checkStringsSurvive fails if encoding has replaced invalid UTF-8 in the request with U+FFFD.
+// A U+FFFD that the request already had is fine.
 func (c Codec[Req, Res]) checkStringsSurvive(sent Req, data []byte) error {
 	received, err := c.decodeRequest(data)
 	before, beforeErr := c.AppendCanonical(nil, sent)
