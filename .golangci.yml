@@ -19,7 +19,7 @@ linters:
   exclusions:
     rules:
       # These walk a tree of errors themselves, to stop at another service's answer.
-      - path: runtime/idem/(outcome|declared)\.go
+      - path: runtime/idem/(outcome|declared|final_error)\.go
         linters: [errorlint]
 issues:
   max-issues-per-linter: 0

@@ -26,7 +26,7 @@ func TestMisusedStepRunsNothingAndLosesNothing(t *testing.T) {
 		"1000 steps already": func(ctx context.Context, step step) error {
 			for i := range 999 {
 				if _, err := txStep(ctx, fmt.Sprint(i), nil); err != nil {
-					return nil
+					return errors.New("a step within the limit was refused")
 				}
 			}
 			return step(ctx, "one more")

@@ -30,13 +30,16 @@ type Service interface {
 // which any number of servers may share. It is safe for concurrent use.
 type Server struct {
 	store Store
+
 	// txStore is store again if that has transactions, and otherwise nil.
-	txStore  TxStore
+	txStore TxStore
+
 	scope    Scope
 	handlers map[route]Handler
 
 	// worker finishes the calls of steps methods. It is nil without durable.WithWorker.
 	worker stepsWorker
+
 	// acceptors has, for each steps method, the function with which the worker takes a new call.
 	acceptors map[route]acceptFunc
 

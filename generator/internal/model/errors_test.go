@@ -20,7 +20,7 @@ func TestEveryListOfReservedCodesIsTheSame(t *testing.T) {
 	quotedCode := regexp.MustCompile("[\"`]([a-z_]+)[\"`]")
 	for path, list := range map[string]string{
 		"runtime/idem/problem.go":         `= reserve\(\d+, ("\w+")`,
-		"runtime/internal/reply/rules.go": `(?s)func IsReserved(.*?)return true`,
+		"runtime/internal/reply/codes.go": `(?s)func IsReserved(.*?)return true`,
 		"schema/idemgen.schema.json":      `"not": \{"enum": (\[.*\])`,
 		"docs/declaring.md":               `\| Reserved codes (.*)`,
 	} {
