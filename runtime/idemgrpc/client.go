@@ -38,9 +38,9 @@ func NewClient(methods []Method, opts ...idem.ClientOption) (*Client, error) {
 // Intercept is a [grpc.UnaryClientInterceptor]. Those chained after it run once
 // for each attempt.
 //
-// A call's key is the first of: that from [idem.ContextWithKey] or
-// [idem.ContextWithStep], that in the outgoing metadata, the request's
-// request_id, and a new one.
+// A call's key comes from [idem.ContextWithKey] or [idem.ContextWithStep] if ctx has one.
+// Otherwise it comes from the outgoing metadata, or else from the request's request_id
+// field. If there is none of those, the call gets a new key.
 func (c *Client) Intercept(ctx context.Context, fullMethod string, req, reply any, conn *grpc.ClientConn,
 	invoker grpc.UnaryInvoker, opts ...grpc.CallOption,
 ) error {
@@ -57,13 +57,13 @@ func (c *Client) Intercept(ctx context.Context, fullMethod string, req, reply an
 	if problem != nil && m.Dedupe.Mode != idem.ModeNone {
 		return &clientError{problem, statusOf(problem)}
 	}
-	// A handler that forwards its request would pass on its own key.
+	// A handler that forwards the request it is serving must not pass on its own key, so ignore that one.
 	if key != "" && key != idem.HandlerKey(ctx) && !namesKey(ctx) {
 		ctx = idem.ContextWithKey(ctx, key)
 	}
 	call := &clientCall{invoke: func(ctx context.Context, attempt idem.Request, own []grpc.CallOption) error {
 		route, sent := fullMethod, req
-		if attempt.Op != idem.OpCall { // idem.WithResolve is following the call up
+		if attempt.Op != idem.OpCall { // The call's attempts have run out, and idem.WithResolve is resolving it.
 			route, sent = queryRoute(m.Service, m.Name, attempt.Op), sinceMessage(attempt.Since)
 		}
 		return invoker(ctx, route, sent, reply, conn, slices.Concat(opts, own)...)
@@ -128,7 +128,7 @@ func (c *clientCall) conclude(ctx context.Context, err error) error {
 	case problem != nil:
 		return &clientError{err, statusOf(problem)}
 	}
-	return &clientError{err, status.New(codes.Unavailable, err.Error())} // no key could be made
+	return &clientError{err, status.New(codes.Unavailable, err.Error())} // The key source has failed.
 }
 
 // A clientError is an error of package idem that is a gRPC status too.

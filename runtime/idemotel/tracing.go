@@ -48,7 +48,7 @@ func (t tracing) start(ctx context.Context, activity idem.Activity) (context.Con
 		}
 		name, kind = name+" queue", trace.SpanKindProducer
 	case idem.ActivityStep:
-		name += " step" // Its own name may hold an item's ID, which would make too many names of spans.
+		name += " step" // The step's name may hold an item's ID, so it is an attribute, and not part of the span's name.
 		attributes = append(attributes, attribute.String("idem.step", activity.Step), attribute.Int("idem.attempt", activity.Attempt))
 	case idem.ActivityRecover:
 		attributes = append(attributes, attribute.Int("idem.attempt", activity.Attempt))
@@ -67,7 +67,8 @@ func (t tracing) start(ctx context.Context, activity idem.Activity) (context.Con
 		name, kind = name+" attempt", trace.SpanKindClient
 		attributes = append(attributes, attribute.Int("idem.attempt", activity.Attempt))
 	case idem.ActivityServe:
-		// A span in ctx is that of middleware, or of a caller in this process.
+		// If ctx already has a span, that of a middleware or of a caller in this process, it is the parent.
+		// Otherwise the parent comes from the request's header.
 		name += " serve"
 		if !trace.SpanContextFromContext(ctx).IsValid() && activity.Header != nil {
 			ctx, kind = t.currentPropagator().Extract(ctx, carrier(activity.Header)), trace.SpanKindServer
@@ -88,7 +89,7 @@ func (t tracing) start(ctx context.Context, activity idem.Activity) (context.Con
 	}
 }
 
-// inject has the trace travel with a request, or stay with a stored call.
+// inject writes the trace into the activity's header, which is sent with a request or stored with a call.
 func (t tracing) inject(ctx context.Context, activity idem.Activity) {
 	if activity.Header != nil {
 		t.currentPropagator().Inject(ctx, carrier(activity.Header))

@@ -21,8 +21,8 @@ var schema = backend.Schema{
 	Columns:  "version integer PRIMARY KEY, oldest_reader integer NOT NULL",
 }
 
-// A database is a [Journal] in SQL tables. A transaction that needs both locks a
-// call's record before its row, so that two of them can't deadlock.
+// A database is a [Journal] in SQL tables. A transaction that locks both a call's record and its
+// row in the journal always locks the record first, so that two such transactions can't deadlock.
 type database struct {
 	backend *backend.Backend
 	db      backend.SQL

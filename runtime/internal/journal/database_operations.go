@@ -48,7 +48,7 @@ func (d *database) readForOperator(ctx context.Context, read func(context.Contex
 	return err
 }
 
-// mysqlTableDenied is what MySQL says of a missing table to a role whose grants name single tables.
+// mysqlTableDenied is MySQL's error for a missing table if the user has been granted only certain tables.
 const mysqlTableDenied = "Error 1142"
 
 func (d *database) Steps(ctx context.Context, id string) (steps []Step, err error) {
@@ -81,17 +81,17 @@ func (d *database) Intervene(ctx context.Context, call Call, decide func(Call, [
 		current := found[0]
 		change, err := decide(current, steps)
 		current.Token = call.Token
-		return d.changing(current, change), err
+		return d.changeStatements(current, change), err
 	})
 }
 
-func (d *database) changing(call Call, change Change) []backend.Statement {
+func (d *database) changeStatements(call Call, change Change) []backend.Statement {
 	if change.Remove {
 		return []backend.Statement{statement(d.sql.deleteCall, call.ID)}
 	}
 	if call.Outbox == "" && change.Answer != nil {
 		call.Keep = max(call.Keep, change.Keep)
-		return d.answering(call, change.Answer)
+		return d.answerStatements(call, change.Answer)
 	}
 	writes := []backend.Statement{
 		statement(d.sql.resume, call.ID, call.Token, delayArg(0), call.resumedFor(change).Microseconds(), orNull(change.Answer)),

@@ -46,10 +46,10 @@ func (d *database) Record(ctx context.Context, run Call, step Step) error {
 }
 
 func (d *database) Answer(ctx context.Context, run Call, reply []byte) error {
-	return d.write(ctx, d.answering(run, reply)...)
+	return d.write(ctx, d.answerStatements(run, reply)...)
 }
 
-func (d *database) answering(run Call, reply []byte) []backend.Statement {
+func (d *database) answerStatements(run Call, reply []byte) []backend.Statement {
 	return []backend.Statement{
 		mustMatch(d.sql.answerRecord, fenceArgs(run, reply, delayArg(run.Keep))...),
 		statement(d.sql.deleteSteps, run.ID),
@@ -57,7 +57,7 @@ func (d *database) answering(run Call, reply []byte) []backend.Statement {
 	}
 }
 
-// Release changes the token, or a renewal that is still on its way would undo it.
+// Release also changes the token. Otherwise a renewal that is still on its way would overwrite the new due time.
 func (d *database) Release(ctx context.Context, run Call, delay time.Duration) error {
 	return d.write(ctx, mustMatch(d.sql.release, run.ID, run.Token, reply.NewToken(), delayArg(delay),
 		int64(run.Queue), orNull([]byte(shortError(run.LastError))), orNull(run.Answer)))

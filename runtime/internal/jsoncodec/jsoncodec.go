@@ -89,7 +89,8 @@ func (c Codec[Req, Res]) checkStringsSurvive(sent Req, data []byte) error {
 	return nil
 }
 
-// DecodeRequest takes an empty body for no arguments, and null only for a pointer.
+// DecodeRequest decodes a request. It accepts an empty body for a method that has no arguments.
+// It refuses null for a struct, which encoding/json would take for the zero value.
 func (c Codec[Req, Res]) DecodeRequest(data []byte) (Req, error) {
 	req, err := c.decodeRequest(data)
 	if err == nil && watched() {
