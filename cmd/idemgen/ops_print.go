@@ -166,13 +166,12 @@ func printPlan(out console, change changeDetails) {
 
 // choices lists, for each call, the flags that tell it from the others.
 func choices(calls []callSummary) string {
+	differing := slices.DeleteFunc(slices.Clone(selectorFlags), func(name string) bool {
+		return name == "ref" || !slices.ContainsFunc(calls, func(c callSummary) bool { return c.selector(name) != calls[0].selector(name) })
+	})
 	flagsOf := func(c callSummary) (flags string) {
-		for _, name := range selectorFlags {
-			value := c.selector(name)
-			differs := slices.ContainsFunc(calls, func(other callSummary) bool { return other.selector(name) != value })
-			if name != "ref" && differs {
-				flags += fmt.Sprintf(" -%s '%s'", name, strings.ReplaceAll(value, "'", `'\''`))
-			}
+		for _, name := range differing {
+			flags += fmt.Sprintf(" -%s '%s'", name, strings.ReplaceAll(c.selector(name), "'", `'\''`))
 		}
 		return flags
 	}

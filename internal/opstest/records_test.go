@@ -26,12 +26,20 @@ import (
 
 type firstPage struct {
 	Counts map[string]int
-	Calls  []struct{ Key, Status string }
+	Calls  []struct {
+		Key, Status, Ref, Outbox string
+		LastError                string `json:"last_error"`
+	}
 }
 
-func readFirstPage(t *testing.T, admin http.Handler) (page firstPage) {
+func readFirstPage(t *testing.T, admin http.Handler) firstPage {
 	t.Helper()
-	request, response := httptest.NewRequest(http.MethodGet, "/", nil), httptest.NewRecorder()
+	return readPage(t, admin, "/")
+}
+
+func readPage(t *testing.T, admin http.Handler, target string) (page firstPage) {
+	t.Helper()
+	request, response := httptest.NewRequest(http.MethodGet, target, nil), httptest.NewRecorder()
 	request.Header = http.Header{"Accept": {"application/json"}, "Authorization": {"Bearer " + oncall.Token}}
 	if admin.ServeHTTP(response, request); response.Code != http.StatusOK {
 		t.Fatalf("the page is %d: %s", response.Code, response.Body)
@@ -69,6 +77,9 @@ func TestFirstPageHasWhatNeedsAPerson(t *testing.T) {
 		var got []string
 		for _, call := range page.Calls {
 			got = append(got, call.Key+" "+call.Status)
+			if found := readPage(t, shop.Admin(), "/?key="+call.Key).Calls; len(found) != 1 || found[0] != call {
+				t.Errorf("the list has %+v, and a search finds %+v", call, found)
+			}
 		}
 		slices.Sort(got) // SQLite's clock may give two calls the same time.
 		if !slices.Equal(got, want) || !maps.Equal(page.Counts, map[string]int{"stuck": 2, "indeterminate": 1, "in_doubt": 1, "lapsed": 1}) {

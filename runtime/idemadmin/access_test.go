@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"strings"
 	"testing"
@@ -23,6 +24,16 @@ func TestNewHandlerRefuses(t *testing.T) {
 	wantMentions(t, refusal(idemadmin.NewHandler(authorize, services, idemadmin.WithWorker(nil))), "worker is nil")
 	other := func(next http.Handler) http.Handler { return next }
 	wantMentions(t, refusal(idemadmin.NewHandler(authorize, services, idemadmin.WithMiddleware(other))), "idemhttp.NewMiddleware")
+}
+
+func TestAnotherSiteCannotLoadThePage(t *testing.T) {
+	response := httptest.NewRecorder()
+	oncall.InMemory(t).Admin().ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/", nil))
+	for name, want := range map[string]string{
+		"Content-Security-Policy": "frame-ancestors 'none'", "Cross-Origin-Resource-Policy": "same-origin", "Cross-Origin-Opener-Policy": "same-origin",
+	} {
+		wantMentions(t, response.Header().Get(name), want)
+	}
 }
 
 func TestStrangerGetsNothing(t *testing.T) {
@@ -63,7 +74,7 @@ func TestChangeNeedsAConfirmedPostFromThePageItself(t *testing.T) {
 	shop, o := newShop(t)
 	shop.Leave(oncall.Payout, "k")
 	link, form := o.link("k"), o.form("k", "settle", "result", `{"id":4}`)
-	readOnly := operator{t, shop.Admin(idemadmin.ReadOnly())}
+	readOnly := operator{t, shop.Admin(idemadmin.WithReadOnly())}
 
 	o.want(o.send(link, form, "Sec-Fetch-Site", "cross-site"), 403, "another site")
 	o.want(o.send(link, form, "Sec-Fetch-Site", "same-site"), 403, "another site")

@@ -4,6 +4,7 @@ package idemadmin
 // checked and described, and then with confirm=yes.
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 
 	"github.com/idemgen/idemgen/runtime/idemops"
 )
@@ -71,7 +73,8 @@ func (x *exchange) actOn(c call) error {
 	case form.Get("version") != c.Version:
 		return errChanged
 	case !slices.Contains(c.possibleActions(), name):
-		return refuse(http.StatusConflict, "the call is %s, so the action %.20q does not apply; those that do are %q", c.Status, name, c.possibleActions())
+		return refuse(http.StatusConflict, "the call is %s, so the action %.20q does not apply; its possible actions are: %s",
+			c.Status, name, cmp.Or(strings.Join(c.possibleActions(), ", "), "none"))
 	}
 	change, err := actions[name].prepare(c, form)
 	if err != nil {
@@ -116,6 +119,9 @@ func prepareSettle(c call, form url.Values) (change, error) {
 	effect := "Every retry, Lookup and Resolve will get this answer. A failure tells the caller that there was no effect, and will be none."
 	if c.Outbox != "" {
 		effect = "The call will not be sent again. Its answer function, if it has one, will run with this answer."
+		if c.Progress.Answer != nil {
+			effect += " The entry has an answer already, which will be lost: to keep that one, resume the entry instead."
+		}
 	} else if c.Progress != nil {
 		effect += " The call's steps will be deleted, and nothing will finish or undo them."
 	}
@@ -162,7 +168,8 @@ func prepareReopen(c call, _ url.Values) (change, error) {
 	}, nil
 }
 
-// prepareResume finds steps by their place, since a form would change the line breaks in a name. The version keeps the places true.
+// prepareResume identifies steps by their index, since a browser would change any line breaks in a name.
+// The indexes are those that the operator saw, because the call's version has been checked.
 func prepareResume(c call, form url.Values) (change, error) {
 	resume := change{effect: "A worker will run the call again. Steps that have a result will not run again."}
 	if c.Outbox != "" {
@@ -232,6 +239,8 @@ func (x *exchange) eraseScope() error {
 		return fmt.Errorf("the erasure stopped after %d answers, so repeat it: %w", erased, failure)
 	case unsettled != nil:
 		return refuse(http.StatusConflict, "answers erased: %d; wait for the other calls or settle them, and erase again (%v)", erased, unsettled)
+	case erased == 0:
+		view.Done = fmt.Sprintf("Nothing was erased, since the scope %q has no answers. Check its spelling.", scope)
 	}
 	return x.render(http.StatusOK, "change", view)
 }

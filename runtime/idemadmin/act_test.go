@@ -28,6 +28,7 @@ func TestSettleRefusesWhatACallerWouldMisread(t *testing.T) {
 		{"cut short", "result", `{"id":4`},
 		{"more after", "result", `{"id":4}{"id":5}`},
 		{"given twice", "result", `{"id":4,"ID":5}`},
+		{"recorded as a zero", "result", `{"id":null}`},
 		{"not UTF-8", "result", "{\"charge\":\"caf\xe9\"}"},
 		{`the form is {"id":0}`, "result", `null`},
 		{`the form is {"id":0}`, "result", `{ }`},
@@ -124,6 +125,17 @@ func TestResume(t *testing.T) {
 	wantMentions(t, shop.Log(), `steps="[charge: success]"`, "was=stuck outbox=mails")
 }
 
+func TestSettlingAnEntryWarnsOfTheAnswerThatItReplaces(t *testing.T) {
+	shop, o := newShop(t)
+	shop.Leave(oncall.Send, "k")
+	const warning = "has an answer already"
+	if first := o.act("k", "settle", "result", `{"id":4}`); first.status != 200 || strings.Contains(first.text, warning) {
+		t.Errorf("an entry without an answer gives %d %s", first.status, first.text)
+	}
+	shop.PassTime() // No worker takes the answer, so the entry is stuck again.
+	o.want(o.act("k", "settle", "result", `{"id":5}`, "confirm", ""), 200, warning)
+}
+
 func TestErase(t *testing.T) {
 	shop, o := newShop(t)
 	for _, key := range []string{"a", "b"} {
@@ -141,6 +153,8 @@ func TestErase(t *testing.T) {
 	form.Set("confirm", "yes")
 	o.want(o.send("", form), 409, "answers erased: 1", "erase again")
 	wantMentions(t, shop.Log(), "action=erase-scope scope=acme erased=1")
+	form.Set("scope", "acme ")
+	o.want(o.send("", form), 200, "Nothing was erased", "spelling")
 }
 
 func TestResultOfAnotherProgramsMethodIsRefused(t *testing.T) {
@@ -169,6 +183,7 @@ func TestMiddlewaresRequestIsSettledWithAResponse(t *testing.T) {
 	for about, result := range map[string]string{
 		"unknown field": `{"id":4}`, "not one that the middleware records": `{"status":503}`,
 		"only one of": `{"status":200,"json":1,"text":"1"}`, "not valid": `{"status":200,"header":{"a b":["c"]}}`,
+		"given twice": `{"status":402,"status":200}`, "can't have a body": `{"status":204,"text":"done"}`,
 	} {
 		o.want(o.act("k", "settle", "result", result), 422, about)
 	}
@@ -177,6 +192,11 @@ func TestMiddlewaresRequestIsSettledWithAResponse(t *testing.T) {
 	wantMentions(t, string(o.send(o.link("k"), nil).Answer.Result), `"status":201`, `"json":{"id":4}`)
 	o.want(o.act("k", "correct", "result", `{"status":402,"header":{"content-type":["text/plain"]},"text":"declined"}`), 200)
 	wantMentions(t, post(), "402 text/plain declined")
+
+	o.want(o.act("k", "correct", "result", `{"status":200,"header":{"content-length":["99"],"Content-Encoding":["gzip"]},"text":"paid"}`), 200)
+	if shown := string(o.send(o.link("k"), nil).Answer.Result); shown != `{"status":200,"text":"paid"}` {
+		t.Errorf("headers that were copied from another response are recorded: %s", shown)
+	}
 }
 
 // digit is a codec that is not JSON.

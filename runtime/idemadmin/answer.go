@@ -1,15 +1,13 @@
 package idemadmin
 
-// This file turns what an operator types into an answer, and an answer into what an operator reads.
+// This file turns what an operator types into an answer.
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
-	"reflect"
 	"strings"
 	"unicode/utf8"
 
@@ -130,114 +128,4 @@ func parseResult(method *catalog.Method, text []byte) (answer idemops.Answer, er
 // The worker checks the rest, and makes the call stuck again if the result does not fit.
 func parseStepResult(text []byte) (idemops.Answer, error) {
 	return idemops.Answer{Result: text}, jsonwire.Decode(text, new(json.RawMessage))
-}
-
-// normalize returns a value as its type encodes it. It refuses what encoding/json would pass
-// over in silence, since callers would take the zero values that are left for the truth.
-func normalize(text []byte, t reflect.Type) ([]byte, error) {
-	value := reflect.New(t).Interface()
-	into := value
-	if err := jsonwire.DecodeStrictly(text, &into); err != nil {
-		return nil, err
-	}
-	if err := checkMembersDiffer(json.NewDecoder(bytes.NewReader(text)), t.Kind() == reflect.Struct); err != nil {
-		return nil, err
-	}
-	encoded, err := json.Marshal(value)
-	if given := strings.Join(strings.Fields(string(text)), ""); err == nil && (given == "null" || given == "{}") && given != string(encoded) {
-		return nil, fmt.Errorf("%s gives no value; the form is %s", given, exampleOf(t))
-	}
-	return encoded, err
-}
-
-// checkMembersDiffer reads one valid value, and refuses an object that has a member twice.
-// A struct's members match in any case, so there two spellings of one name count as the same.
-func checkMembersDiffer(decoder *json.Decoder, isStruct bool) error {
-	decoder.UseNumber()
-	opening, err := decoder.Token()
-	if _, isContainer := opening.(json.Delim); err != nil || !isContainer {
-		return err
-	}
-	for seen := map[string]bool{}; decoder.More(); {
-		if opening == json.Delim('{') {
-			token, err := decoder.Token()
-			name, _ := token.(string)
-			if isStruct {
-				name = strings.ToLower(name)
-			}
-			if err != nil || seen[name] {
-				return cmp.Or(err, fmt.Errorf("member %.100q is given twice", token))
-			}
-			seen[name] = true
-		}
-		if err := checkMembersDiffer(decoder, false); err != nil {
-			return err
-		}
-	}
-	_, err = decoder.Token()
-	return err
-}
-
-func exampleResult(method *catalog.Method) json.RawMessage {
-	if own, ok := method.Codec.(catalog.AnswerText); ok {
-		return own.ExampleAnswer()
-	}
-	if method.Codec != nil {
-		return json.RawMessage(`"base64"`)
-	}
-	return exampleOf(method.Type)
-}
-
-// exampleOf returns a type's zero value, to show the names of its members. It returns nil if there is none to show.
-func exampleOf(t reflect.Type) (example json.RawMessage) {
-	if t == nil {
-		return nil
-	}
-	if t.Kind() == reflect.Pointer {
-		t = t.Elem()
-	}
-	defer func() { _ = recover() }() // A user's MarshalJSON may not expect a zero value.
-	example, _ = json.Marshal(reflect.New(t).Interface())
-	return example
-}
-
-// An answerView has a result, or else a failure's members.
-type answerView struct {
-	Result  json.RawMessage `json:"result,omitempty"`
-	Code    string          `json:"code,omitempty"`
-	Status  int             `json:"status,omitempty"`
-	Message string          `json:"message,omitempty"`
-	Data    json.RawMessage `json:"data,omitempty"`
-}
-
-// formatAnswer takes a nil method for a step's answer, or for a method that this program does not have.
-func formatAnswer(method *catalog.Method, answer *idemops.Answer) *answerView {
-	if answer == nil {
-		return nil
-	}
-	stored := reply.Reply{Kind: reply.Success, Codec: answer.Codec, Body: answer.Result}
-	if f := answer.Failure; f != nil {
-		stored = reply.Reply{Kind: reply.Failure, Status: f.Status, Code: f.Code, Detail: f.Detail, Body: f.Data}
-	}
-	body := stored.Body
-	if method != nil {
-		if own, ok := method.Codec.(catalog.AnswerText); ok {
-			if text := own.FormatAnswer(stored); text != nil {
-				body = text
-			}
-		}
-	}
-	if stored.Failed() {
-		return &answerView{Code: stored.Code, Status: stored.Status, Message: stored.Detail, Data: asJSON(body)}
-	}
-	return &answerView{Result: asJSON(body)}
-}
-
-// asJSON returns bytes as they are if they are JSON, and otherwise as a string in base64.
-func asJSON(data []byte) json.RawMessage {
-	if len(data) == 0 || json.Valid(data) && utf8.Valid(data) {
-		return data
-	}
-	text, _ := json.Marshal(data) // Bytes always encode.
-	return text
 }

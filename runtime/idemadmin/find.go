@@ -58,7 +58,7 @@ func (c call) listed() waiting.Call {
 	return listed
 }
 
-// refOf names a call among all that have its key. A link needs no more, and so holds no scope.
+// refOf tells a call from the others that have its key. Links use it, so that scopes stay out of URLs.
 func (s *store) refOf(c waiting.Call) string { return fmt.Sprintf("%d%s", s.number, c.Ref()) }
 
 // search returns the calls with a key, oldest first. A key that was pasted with white
@@ -85,7 +85,7 @@ func (s *store) methodOf(c idemops.Call) *catalog.Method {
 	var found *catalog.Method
 	for _, m := range s.methods {
 		if m.Outbox == c.Outbox && m.Service == c.ID.Service && m.Name == c.ID.Method {
-			// Middlewares of both modes share one name. A call that one can't rerun must not be reopened.
+			// All middlewares record under one method name, so a call may be reopened only if every one of them can rerun it.
 			m.MayRerun = m.MayRerun && (found == nil || found.MayRerun)
 			found = &m
 		}
@@ -121,7 +121,7 @@ func (h *handler) waitingCalls(ctx context.Context, status, after string) (listV
 	case <-ctx.Done():
 		return listView{}, ctx.Err()
 	}
-	list := listView{Status: status, Counts: map[string]int64{}, Calls: []summaryView{}}
+	list := listView{Status: status, After: after, Counts: map[string]int64{}, Calls: []summaryView{}}
 	for _, s := range h.stores() {
 		// One call more than fits tells whether there is a next page.
 		page, err := waiting.Survey(ctx, s.Store, waiting.Query{Status: status, After: after, Limit: callsPerPage + 1})

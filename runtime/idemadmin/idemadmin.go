@@ -71,8 +71,8 @@ func (c *config) addServer(server *idem.Server) {
 // first logger that a service or the worker was given, or else [slog.Default].
 func WithLogger(logger *slog.Logger) Option { return func(c *config) { c.logger = logger } }
 
-// ReadOnly makes the handler refuse every change.
-func ReadOnly() Option { return func(c *config) { c.readOnly = true } }
+// WithReadOnly makes the handler refuse every change.
+func WithReadOnly() Option { return func(c *config) { c.readOnly = true } }
 
 // NewHandler returns the page for the stores of the given services. It ignores the
 // request's path, so it works behind any prefix, stripped or not.

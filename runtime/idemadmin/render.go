@@ -58,8 +58,11 @@ var contentPolicy = sync.OnceValue(func() string {
 })
 
 // protectPage keeps a page out of caches, and out of another site's frames, where a click could be stolen.
+// Nor may another site load it with the operator's credentials, to learn from the status whether a key exists.
 func protectPage(header http.Header) {
 	header.Set("Content-Security-Policy", contentPolicy())
+	header.Set("Cross-Origin-Resource-Policy", "same-origin")
+	header.Set("Cross-Origin-Opener-Policy", "same-origin")
 	header.Set("Cache-Control", "no-store")
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Referrer-Policy", "same-origin")

@@ -9,7 +9,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/idemgen/idemgen/runtime/internal/httpreply"
-	"github.com/idemgen/idemgen/runtime/internal/jsonwire"
 	"github.com/idemgen/idemgen/runtime/internal/reply"
 )
 
@@ -33,12 +32,15 @@ func (responseText) ExampleAnswer() []byte {
 
 func (responseText) ParseAnswer(text []byte) (reply.Reply, error) {
 	var r response
-	if err := jsonwire.DecodeStrictly(text, &r); err != nil {
+	if _, err := decodeWhole(text, &r); err != nil {
 		return reply.Reply{}, err
 	}
 	body := string(r.JSON) + r.Text + string(r.Base64)
 	if len(body) > max(len(r.JSON), len(r.Text), len(r.Base64)) {
 		return reply.Reply{}, errors.New(`the body goes in only one of "json", "text" and "base64"`)
+	}
+	if body != "" && !httpreply.AllowsBody(r.Status) {
+		return reply.Reply{}, fmt.Errorf("a response with the status %d can't have a body", r.Status)
 	}
 	header := http.Header{}
 	for name, values := range r.Header {
@@ -47,6 +49,12 @@ func (responseText) ParseAnswer(text []byte) (reply.Reply, error) {
 		}
 		name = http.CanonicalHeaderKey(name)
 		header[name] = append(header[name], values...)
+	}
+	// These describe the bytes that another server sent. Copied beside a body that was typed, they would make it unreadable.
+	header.Del("Content-Length")
+	header.Del("Transfer-Encoding")
+	if r.Base64 == nil {
+		header.Del("Content-Encoding")
 	}
 	if _, typed := header["Content-Type"]; !typed && r.JSON != nil {
 		header.Set("Content-Type", "application/json")

@@ -16,6 +16,7 @@ import (
 
 type listView struct {
 	Status string           `json:"-"`
+	After  string           `json:"-"`
 	Counts map[string]int64 `json:"counts"`
 	Calls  []summaryView    `json:"calls"`
 	Next   string           `json:"next,omitempty"` // It is the parameter "after" of the next page.

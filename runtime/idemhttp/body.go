@@ -11,8 +11,8 @@ import (
 	"github.com/idemgen/idemgen/runtime/idem"
 )
 
-// startBodyTimeout reports whether it has given the connection a deadline. It comes before
-// any refusal, because net/http reads the rest of a refused body too.
+// startBodyTimeout reports whether it has given the connection a deadline. It must be called
+// before any refusal, because net/http reads the rest of a refused body too.
 func (h *handler) startBodyTimeout(w http.ResponseWriter, r *http.Request) (timed bool) {
 	server, ok := r.Context().Value(http.ServerContextKey).(*http.Server)
 	if !ok || server.ReadTimeout > 0 || r.ContentLength == 0 {
@@ -25,11 +25,11 @@ func (h *handler) startBodyTimeout(w http.ResponseWriter, r *http.Request) (time
 
 // readBody returns the whole body, or an [idem.Problem].
 func (h *handler) readBody(w http.ResponseWriter, r *http.Request, timed bool) ([]byte, error) {
-	if r.Body == nil { // as in a request that a test has made
+	if r.Body == nil { // A request that a test has made may have none.
 		return nil, nil
 	}
 	if r.ContentLength > h.maxBytes {
-		w.Header().Set("Connection", "close") // or net/http waits for the body before it answers
+		w.Header().Set("Connection", "close") // Otherwise net/http waits for the body before it answers.
 		return nil, explain(idem.ErrTooLarge, "the body has %d bytes, and the limit is %d", r.ContentLength, h.maxBytes)
 	}
 	body, err := readAll(http.MaxBytesReader(w, r.Body, h.maxBytes), r.ContentLength)

@@ -1,6 +1,7 @@
 package idemhttp
 
-// This file takes one request through the middleware, as the server's seam.Work.
+// This file takes one request through the middleware. The server calls the exported
+// methods of an exchange, which implements seam.Work, and then answer sends the outcome.
 
 import (
 	"bytes"
@@ -28,8 +29,8 @@ type exchange struct {
 	reader rereadBody
 
 	response   heldResponse
-	unrecorded *seam.Unrecorded // It is set if the response is one to pass on.
-	panicked   any
+	unrecorded *seam.Unrecorded // It is set if the response is sent without being recorded, as a 500 is.
+	panicked   any              // It is the value that the handler panicked with, if it did.
 }
 
 func (e *exchange) Receive() (err error) {
@@ -60,8 +61,8 @@ func (*rereadBody) Close() error { return nil }
 var errNotRepeated = errors.New("the transaction lost to another one, and is left to the caller's retry")
 
 func (e *exchange) Run(ctx context.Context, run seam.Run) ([]byte, error) {
-	// Routers keep their place in the request, so it can't pass through them twice.
-	// The second time, chi would take another route, and gin would run nothing and say 200.
+	// After a deadlock the server would run the handler again. But routers keep their state in the
+	// request, so on a second pass chi would take another route, and gin would run nothing and say 200.
 	switch {
 	case run.Repeated && e.unrecorded != nil:
 		return nil, e.unrecorded
@@ -102,7 +103,8 @@ func (e *exchange) callNext(r *http.Request) {
 		if r.MultipartForm != nil && r.MultipartForm != e.r.MultipartForm {
 			_ = r.MultipartForm.RemoveAll()
 		}
-		// The server stops the panic, logs its stack and lets go of the key. Then answer resumes it.
+		// The server recovers this panic, logs its stack and frees the key. Then answer panics
+		// again with the same value, so that the application's recovery middleware sees it.
 		if e.panicked = recover(); e.panicked != nil {
 			panic(e.panicked)
 		}
@@ -113,9 +115,9 @@ func (e *exchange) callNext(r *http.Request) {
 
 var errRouterAnswers = errors.New("its router answers outside the middleware; for gin and echo, use an adapter from idemgen's examples/integrations/routers")
 
-// checkRouter catches the two adapters that people try first, with which an error would be
-// recorded as an empty success. One lets gin write to its own writer. The other,
-// echo.WrapMiddleware, renders a handler's error only after the middleware has returned.
+// checkRouter detects two common ways of adapting middleware, with which a handler's error
+// would be recorded as an empty success. One leaves gin writing to its own writer, past ours.
+// The other is echo.WrapMiddleware, which renders an error only after the middleware has returned.
 func checkRouter(w http.ResponseWriter) error {
 	gin, ok := w.(interface {
 		Written() bool
@@ -132,19 +134,20 @@ func checkRouter(w http.ResponseWriter) error {
 
 // answer sends what the server has made of the request.
 func (e *exchange) answer(outcome idem.Response) {
-	// A duplicate whose claim came last may have panicked, and its key has an answer all the same.
+	// A handler may run before its key is claimed, and panic because it is a duplicate.
+	// Then the key has an answer, which is sent in place of the panic.
 	if e.panicked != nil && outcome.Problem != nil && (outcome.Problem.Is(idem.ErrInternal) || outcome.Problem.Is(idem.ErrUnavailable)) {
 		panic(e.panicked)
 	}
 	encoded, problem := outcome.Body, outcome.Problem
 	switch {
 	case problem == nil:
-	case problem.Recorded && problem.Code == httpreply.Code(problem.Status):
+	case problem.Recorded && problem.Code == httpreply.Code(problem.Status) && len(problem.Data) > 0:
 		encoded = problem.Data
 	case e.unrecorded != nil && problem.Code == e.unrecorded.Code:
 		encoded = e.response.encoded
 	default:
-		e.mark(outcome)
+		e.addOutcomeHeaders(outcome)
 		WriteError(e.w, problem)
 		return
 	}
@@ -162,7 +165,7 @@ func (e *exchange) answer(outcome idem.Response) {
 	} else {
 		maps.Copy(header, e.response.firstOnly)
 	}
-	e.mark(outcome)
+	e.addOutcomeHeaders(outcome)
 	e.w.WriteHeader(response.Status)
 	// A write fails only if the caller has gone, and then it will ask again.
 	if body != nil {
@@ -172,7 +175,8 @@ func (e *exchange) answer(outcome idem.Response) {
 	}
 }
 
-func (e *exchange) mark(outcome idem.Response) {
+// addOutcomeHeaders tells the caller whether the response is a replay, and whether it is in doubt.
+func (e *exchange) addOutcomeHeaders(outcome idem.Response) {
 	if outcome.Replayed {
 		e.w.Header().Set(HeaderReplayed, "true")
 	}

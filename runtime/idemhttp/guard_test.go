@@ -55,3 +55,24 @@ func TestGuard(t *testing.T) {
 		}
 	}
 }
+
+func TestGuardBehindTheMiddleware(t *testing.T) {
+	eachMode(t, func(t *testing.T, dedupe idem.Dedupe) {
+		var charges atomic.Int32
+		provider := serve(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { charges.Add(1) }))
+		client := &http.Client{Transport: idemhttp.Guard(nil)}
+		s := newSite(t, dedupe, func(w http.ResponseWriter, r *http.Request) {
+			charge, _ := http.NewRequestWithContext(r.Context(), http.MethodPost, provider, nil)
+			response, err := client.Do(charge)
+			if err != nil {
+				http.Error(w, err.Error(), http.StatusBadGateway)
+				return
+			}
+			_ = response.Body.Close()
+		})
+		got, inTx := send(s, order("k", "")), dedupe.Mode == idem.ModeTx
+		if refused := strings.Contains(got.body, "runs in a transaction"); refused != inTx || (charges.Load() == 0) != inTx {
+			t.Errorf("got %q after %d charges", got.summary(), charges.Load())
+		}
+	})
+}

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -15,21 +16,23 @@ import (
 )
 
 // A heldResponse is the [http.ResponseWriter] of a handler behind the middleware. It sends
-// nothing, and encodes the response as it is written. It is no [http.Flusher], since
-// Flush could not report its failure, and a handler would stream to nobody.
+// nothing, and encodes the response as it is written. It does not implement [http.Flusher],
+// because that Flush can't return an error, and a handler would believe that it was streaming.
 type heldResponse struct {
 	outer  http.ResponseWriter
-	header http.Header // It is the outer writer's own, which restore puts back as it was.
+	header http.Header // It is the outer writer's own map. The method restore undoes the handler's changes to it.
 	before http.Header // It is a copy of what outer middleware had set.
 	limit  int
 
 	status    int
 	encoded   []byte
+	bodyStart int         // It is where the body begins in encoded.
+	length    string      // It is the Content-Length that the handler gave, if any.
 	firstOnly http.Header // It has the headers and trailers that a replay must not have.
 	err       error       // It says why the response can't be used.
 	refusal   error       // It is set once the handler has tried to flush or hijack.
 
-	space [256]byte // A small response needs no buffer of its own.
+	smallBuffer [256]byte // It saves an allocation when the response is small.
 }
 
 var errHeld = fmt.Errorf("idemhttp: the middleware holds a response back until it is recorded, "+
@@ -57,7 +60,7 @@ func (h *heldResponse) WriteHeader(status int) {
 	if h.status != 0 || status < 200 {
 		return
 	}
-	h.status, h.encoded = status, httpreply.AppendStatus(h.space[:0], status)
+	h.status, h.encoded = status, httpreply.AppendStatus(h.smallBuffer[:0], status)
 	for name, values := range h.header {
 		if h.isFirstOnly(name) {
 			h.sendFirstOnly(name, values)
@@ -71,13 +74,14 @@ func (h *heldResponse) WriteHeader(status int) {
 		}
 	}
 	h.encoded = httpreply.EndHeaders(h.encoded)
+	h.bodyStart, h.length = len(h.encoded), h.header.Get("Content-Length")
 }
 
 // isFirstOnly reports whether a header belongs to one caller or to one connection.
 // A cookie may be a credential, which has no place in a record.
 func (h *heldResponse) isFirstOnly(name string) bool {
 	switch name = http.CanonicalHeaderKey(name); name {
-	case "Set-Cookie", HeaderReplayed, HeaderInDoubt,
+	case "Set-Cookie", HeaderReplayed,
 		"Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Connection", "Te", "Trailer", "Transfer-Encoding", "Upgrade":
 		return true
 	}
@@ -119,7 +123,24 @@ func (h *heldResponse) close() ([]byte, error) {
 			h.sendFirstOnly(name, values)
 		}
 	}
+	if h.err == nil {
+		h.err = h.checkLength()
+	}
 	return h.encoded, h.err
+}
+
+// checkLength refuses a body that contradicts its Content-Length, as when a handler's copy
+// from elsewhere broke off. No client could read that response, or any replay of it.
+func (h *heldResponse) checkLength() error {
+	if h.length == "" || !httpreply.AllowsBody(h.status) {
+		return nil
+	}
+	written := len(h.encoded) - h.bodyStart
+	// net/http drops a length that is not a number, and so such a length does no harm.
+	if declared, err := strconv.Atoi(h.length); err == nil && declared >= 0 && declared != written {
+		return fmt.Errorf("idemhttp: the response has a Content-Length of %d, and a body of %d bytes", declared, written)
+	}
+	return nil
 }
 
 // The methods below are those that an [http.ResponseController] looks for.
@@ -142,7 +163,7 @@ func (h *heldResponse) SetWriteDeadline(deadline time.Time) error {
 	return http.NewResponseController(h.outer).SetWriteDeadline(deadline)
 }
 
-// elements yields the parts of a header whose values are lists between commas.
+// elements yields the items of a header whose values are comma-separated lists.
 func elements(values []string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for _, value := range values {

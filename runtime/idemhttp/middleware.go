@@ -42,7 +42,8 @@ func WithServerOptions(opts ...idem.ServerOption) MiddlewareOption { return serv
 //
 // POST and PATCH need a key. PUT and DELETE use one if it is there, and all other requests
 // pass through. A key names one request in its scope, whatever the route: with another
-// verb, path, query or body it is refused.
+// verb, path, query or body it is refused. That includes a request that follows a
+// 307 or 308, so put middleware that redirects, as for a trailing slash, outside this one.
 //
 // A response is held back until it is recorded, so a handler can't flush or hijack.
 // 2xx and 3xx are recorded as successes, and 4xx as failures. But 401, 403, 404, 405, 408,

@@ -151,6 +151,41 @@ func TestAResponseOverTheLimit(t *testing.T) {
 	}
 }
 
+func TestABodyThatContradictsItsLengthIsNoSuccess(t *testing.T) {
+	for _, c := range []struct {
+		dedupe       idem.Dedupe
+		status       int
+		length, want string
+		effects      int32
+	}{
+		{tx, 201, "9", "500 internal", 0},
+		{tx, 201, "2", "500 internal", 0},
+		{lease, 201, "9", "410 indeterminate", 1},
+		{tx, 201, "3", "201 tea", 1},
+		{tx, 201, "many", "201 tea", 1},
+		{tx, 304, "9", "304 ", 1},
+	} {
+		s := newSite(t, c.dedupe, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Length", c.length)
+			if w.WriteHeader(c.status); c.status != http.StatusNotModified {
+				_, _ = io.WriteString(w, "tea")
+			}
+		})
+		send(s, order("k", "")).want(t, c.want)
+		s.wantCounts(t, 1, c.effects)
+	}
+}
+
+// A handler passes this mark on if it is a proxy for another service that has the middleware.
+func TestAHandlersOwnMarkOfDoubtIsReplayed(t *testing.T) {
+	s := newSite(t, lease, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set(idemhttp.HeaderInDoubt, "true")
+		w.WriteHeader(http.StatusPaymentRequired)
+	})
+	send(s, order("k", "")).want(t, "402  in doubt")
+	send(s, order("k", "")).want(t, "402  replayed in doubt")
+}
+
 func TestFlushingAndHijackingAreRefused(t *testing.T) {
 	for _, try := range []func(*http.ResponseController) error{
 		(*http.ResponseController).Flush,

@@ -305,6 +305,7 @@ func TestAnOperatorSettlesAndErasesARequest(t *testing.T) {
 		"201 found replayed":    {Codec: "http", Result: []byte("201\nContent-Type: text/plain\n\nfound")},
 		"402 no replayed":       {Failure: &idem.Problem{Status: 402, Code: "http_402", Data: []byte("402\n\nno")}},
 		"402 declined replayed": {Failure: &idem.Problem{Status: 402, Code: "declined"}},
+		"400 http_400 replayed": {Failure: &idem.Problem{Status: 400, Code: "http_400"}},
 		"500 internal":          {Codec: "http", Result: []byte("no status")},
 	} {
 		s := newSite(t, lease, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusGatewayTimeout) })

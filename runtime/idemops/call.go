@@ -57,9 +57,9 @@ var ErrChanged = errors.New("idemops: the call has changed since it was read; lo
 
 // An Answer is a call's failure, or else its result.
 type Answer struct {
-	Result  []byte        // as on the wire: {} for a method without results
-	Codec   string        // of Result; empty means "json"
-	Failure *idem.Problem // its Status, Code, Detail and Data count
+	Result  []byte        // Result is encoded as on the wire. For a method without results it is {}.
+	Codec   string        // Codec names the encoding of Result. Empty means "json".
+	Failure *idem.Problem // Only its Status, Code, Detail and Data are recorded.
 }
 
 var (

@@ -88,7 +88,8 @@ func erase(ctx context.Context, store idem.Store, filter idem.Filter) (erased in
 			erased++
 		}
 	}
-	// A steps call is among the unanswered records, unless it has just finished. Even then it may have queued an entry.
+	// An unfinished steps call has been counted twice, since its record has no answer. One that finished
+	// between the two loops still counts once, because it may have queued an entry that the first loop missed.
 	if unsettled := entries + max(stepsCalls, unanswered); unsettled > 0 {
 		return erased, fmt.Errorf("%w: %d of them", ErrUnsettled, unsettled)
 	}

@@ -13,7 +13,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"slices"
 
 	"github.com/idemgen/idemgen/runtime/idem"
 	"github.com/idemgen/idemgen/runtime/internal/journal"
@@ -25,9 +24,13 @@ func Inspect(ctx context.Context, store idem.Store, key string) ([]Call, error) 
 		return nil, errNoKey
 	}
 	var calls []Call
+	found := map[idem.RecordID]bool{}
 	for call, err := range unfinished(ctx, store, journal.Filter{Key: key}) {
 		if err != nil {
 			return nil, err
+		}
+		if call.Outbox == "" {
+			found[call.ID] = true
 		}
 		calls = append(calls, call)
 	}
@@ -35,8 +38,10 @@ func Inspect(ctx context.Context, store idem.Store, key string) ([]Call, error) 
 		if err != nil {
 			return nil, err
 		}
-		// The record of an unfinished steps call says less than what has been found already.
-		if !slices.ContainsFunc(calls, func(c Call) bool { return c.ID == record.ID && c.Outbox == "" }) {
+		// The record of an unfinished steps call says less than what has been found already,
+		// and a scan of Redis may yield a record twice.
+		if !found[record.ID] {
+			found[record.ID] = true
 			calls = append(calls, describe(record))
 		}
 	}

@@ -130,7 +130,7 @@ func replace(ctx context.Context, store idem.Store, record idem.Record, write id
 	if matched || err != nil {
 		return err
 	}
-	// A driver that resends may have been beaten by its own first copy.
+	// A driver may send an update twice. The second copy then matches nothing, though the first has written our token.
 	if record, err = store.Get(ctx, record.ID); err == nil && record.Token != write.Token {
 		return ErrChanged
 	}

@@ -48,6 +48,11 @@ func IsFailure(status int) bool {
 	return status >= 400 && status < 500
 }
 
+// AllowsBody reports whether a response with this final status may have a body.
+func AllowsBody(status int) bool {
+	return status != http.StatusNoContent && status != http.StatusNotModified
+}
+
 // Code returns the code of the problem that stands for an error response.
 // If that problem is recorded, its data is the response.
 func Code(status int) string { return "http_" + strconv.Itoa(status) }

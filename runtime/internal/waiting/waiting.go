@@ -2,7 +2,6 @@
 package waiting
 
 import (
-	"context"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
@@ -11,9 +10,6 @@ import (
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/idem"
-	"github.com/idemgen/idemgen/runtime/internal/backend"
-	"github.com/idemgen/idemgen/runtime/internal/journal"
-	"github.com/idemgen/idemgen/runtime/internal/reply"
 )
 
 // These are the statuses of package idemops that need a person.
@@ -85,81 +81,4 @@ func (p *Page) add(call Call) {
 		kept := min(len(p.Calls)+1, limit)
 		p.Calls, p.positions = slices.Insert(p.Calls, at, call)[:kept], slices.Insert(p.positions, at, position)[:kept]
 	}
-}
-
-// Survey reads a whole store.
-func Survey(ctx context.Context, store idem.Store, query Query) (page Page, err error) {
-	if b := backend.Of(store); b != nil && b.SQL != nil {
-		page, err = queryRecords(ctx, b.SQL, query)
-	} else {
-		page, err = scanRecords(ctx, store, query)
-	}
-	if err != nil {
-		return Page{}, err
-	}
-	j, unsupported := journal.Of(store)
-	if unsupported != nil {
-		return page, nil // No worker can be made on this store, so nothing in it is stuck.
-	}
-	for stored, err := range journal.All(ctx, j, journal.Filter{StuckOnly: true}) {
-		if err != nil {
-			return Page{}, err
-		}
-		call := Call{ID: stored.Record, Status: stuck, Created: stored.Created, LastError: stored.LastError, Outbox: stored.Outbox}
-		if call.Outbox != "" {
-			call.EntryID = stored.ID
-		}
-		page.add(call)
-	}
-	return page, nil
-}
-
-// scanRecords serves any store. A lapsed record needs nobody if its handler never started, or only refused the request.
-func scanRecords(ctx context.Context, store idem.Store, query Query) (Page, error) {
-	page := newPage(query)
-	for record, err := range store.Scan(ctx, idem.Filter{}) {
-		if err != nil {
-			return page, err
-		}
-		call := Call{ID: record.ID, Created: record.Created}
-		switch {
-		case record.State == idem.StateIndeterminate:
-			call.Status = indeterminate
-		case record.State == idem.StateLapsed && record.Token != reply.UnstartedToken && !reply.IsRefusedToken(record.Token):
-			call.Status = lapsed
-		case len(record.Reply) > 1 && reply.Kind(record.Reply[1]) == reply.FailureInDoubt:
-			call.Status = inDoubt
-		default:
-			continue
-		}
-		page.add(call)
-	}
-	return page, nil
-}
-
-// queryRecords is scanRecords in one statement. That has no order and uses no index, because
-// an index for it would slow every call, and a table is quickest to read in its own order.
-func queryRecords(ctx context.Context, db backend.SQL, query Query) (page Page, err error) {
-	d := db.Dialect()
-	statement := d.Rename(fmt.Sprintf(`SELECT call_key, scope, service, method, %s,
-			CASE WHEN reply IS NOT NULL THEN '%s' WHEN lease_ends IS NULL THEN '%s' ELSE '%s' END
-		FROM idem_records
-		WHERE substr(reply, 2, 1) = $1 OR reply IS NULL AND (lease_ends IS NULL OR lease_ends <= %s AND token <> %d AND (token & %d) <> %d)`,
-		fmt.Sprintf(d.Micros, "created"), inDoubt, indeterminate, lapsed, d.Now, int64(reply.UnstartedToken), reply.MarkMask, reply.RefusedMark))
-	err = db.ReadWholeTable(ctx, func(ctx context.Context, db backend.Querier) error {
-		page = newPage(query)
-		return db.Query(ctx, func(row backend.Row) error {
-			var key, scope, service, method []byte
-			var created int64
-			var call Call
-			if err := row.Scan(&key, &scope, &service, &method, &created, &call.Status); err != nil {
-				return err
-			}
-			call.ID = idem.RecordID{Key: string(key), Scope: string(scope), Service: string(service), Method: string(method)}
-			call.Created = time.UnixMicro(created).UTC()
-			page.add(call)
-			return nil
-		}, statement, []byte{byte(reply.FailureInDoubt)})
-	})
-	return page, err
 }

@@ -1,0 +1,77 @@
+package idemadmin
+
+// This file shows answers to an operator, and examples of the form that they take.
+
+import (
+	"encoding/json"
+	"reflect"
+	"unicode/utf8"
+
+	"github.com/idemgen/idemgen/runtime/idemops"
+	"github.com/idemgen/idemgen/runtime/internal/catalog"
+	"github.com/idemgen/idemgen/runtime/internal/reply"
+)
+
+// An answerView has a result, or else a failure's members.
+type answerView struct {
+	Result  json.RawMessage `json:"result,omitempty"`
+	Code    string          `json:"code,omitempty"`
+	Status  int             `json:"status,omitempty"`
+	Message string          `json:"message,omitempty"`
+	Data    json.RawMessage `json:"data,omitempty"`
+}
+
+// formatAnswer takes a nil method for a step's answer, or for a method that this program does not have.
+func formatAnswer(method *catalog.Method, answer *idemops.Answer) *answerView {
+	if answer == nil {
+		return nil
+	}
+	stored := reply.Reply{Kind: reply.Success, Codec: answer.Codec, Body: answer.Result}
+	if f := answer.Failure; f != nil {
+		stored = reply.Reply{Kind: reply.Failure, Status: f.Status, Code: f.Code, Detail: f.Detail, Body: f.Data}
+	}
+	body := stored.Body
+	if method != nil {
+		if own, ok := method.Codec.(catalog.AnswerText); ok {
+			if text := own.FormatAnswer(stored); text != nil {
+				body = text
+			}
+		}
+	}
+	if stored.Failed() {
+		return &answerView{Code: stored.Code, Status: stored.Status, Message: stored.Detail, Data: asJSON(body)}
+	}
+	return &answerView{Result: asJSON(body)}
+}
+
+// asJSON returns bytes as they are if they are JSON, and otherwise as a string in base64.
+func asJSON(data []byte) json.RawMessage {
+	if len(data) == 0 || json.Valid(data) && utf8.Valid(data) {
+		return data
+	}
+	text, _ := json.Marshal(data) // Bytes always encode.
+	return text
+}
+
+func exampleResult(method *catalog.Method) json.RawMessage {
+	if own, ok := method.Codec.(catalog.AnswerText); ok {
+		return own.ExampleAnswer()
+	}
+	if method.Codec != nil {
+		return json.RawMessage(`"base64"`)
+	}
+	return exampleOf(method.Type)
+}
+
+// exampleOf returns a type's zero value, to show the names of its members. It returns nil if there is none to show.
+func exampleOf(t reflect.Type) (example json.RawMessage) {
+	if t == nil {
+		return nil
+	}
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	defer func() { _ = recover() }() // A user's MarshalJSON may not expect a zero value.
+	example, _ = json.Marshal(reflect.New(t).Interface())
+	return example
+}

@@ -1,0 +1,119 @@
+package waiting
+
+// This file reads a whole store to find the calls that need a person.
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/idem"
+	"github.com/idemgen/idemgen/runtime/internal/backend"
+	"github.com/idemgen/idemgen/runtime/internal/journal"
+	"github.com/idemgen/idemgen/runtime/internal/reply"
+)
+
+// Survey counts the calls in a store that need a person, and returns those that the query chooses.
+func Survey(ctx context.Context, store idem.Store, query Query) (Page, error) {
+	if b := backend.Of(store); b != nil && b.SQL != nil {
+		anyStuck, err := listStuck(ctx, store, 1)
+		if err != nil {
+			return Page{}, err
+		}
+		return queryTables(ctx, b.SQL, query, len(anyStuck) > 0)
+	}
+	// Outside SQL only memstore has stuck calls, and those are all in memory already.
+	stuckCalls, err := listStuck(ctx, store, math.MaxInt)
+	if err != nil {
+		return Page{}, err
+	}
+	page, err := scanRecords(ctx, store, query)
+	if err != nil {
+		return Page{}, err
+	}
+	for _, stored := range stuckCalls {
+		call := Call{ID: stored.Record, Status: stuck, Created: stored.Created, LastError: stored.LastError, Outbox: stored.Outbox}
+		if call.Outbox != "" {
+			call.EntryID = stored.ID
+		}
+		page.add(call)
+	}
+	return page, nil
+}
+
+// listStuck finds nothing in a store that can't have a worker, or lacks the worker's tables.
+func listStuck(ctx context.Context, store idem.Store, limit int) (calls []journal.Call, err error) {
+	if j, unsupported := journal.Of(store); unsupported == nil {
+		calls, err = j.List(ctx, journal.Filter{StuckOnly: true}, limit)
+	}
+	if errors.Is(err, journal.ErrNoTables) {
+		return nil, nil
+	}
+	return calls, err
+}
+
+// scanRecords serves any store. A lapsed record needs nobody if its handler never started, or only refused the request.
+func scanRecords(ctx context.Context, store idem.Store, query Query) (Page, error) {
+	page := newPage(query)
+	for record, err := range store.Scan(ctx, idem.Filter{}) {
+		if err != nil {
+			return page, err
+		}
+		call := Call{ID: record.ID, Created: record.Created}
+		switch {
+		case record.State == idem.StateIndeterminate:
+			call.Status = indeterminate
+		case record.State == idem.StateLapsed && record.Token != reply.UnstartedToken && !reply.IsRefusedToken(record.Token):
+			call.Status = lapsed
+		case len(record.Reply) > 1 && reply.Kind(record.Reply[1]) == reply.FailureInDoubt:
+			call.Status = inDoubt
+		default:
+			continue
+		}
+		page.add(call)
+	}
+	return page, nil
+}
+
+// queryTables reads each table in one statement, and leaves replies and requests in the database.
+// The statements have no order and use no index, because an index for them would slow
+// every call, and a table is quickest to read in its own order.
+func queryTables(ctx context.Context, db backend.SQL, query Query, withStuck bool) (page Page, err error) {
+	d := db.Dialect()
+	created := fmt.Sprintf(d.Micros, "created")
+	selectRecords := d.Rename(fmt.Sprintf(`SELECT call_key, scope, service, method, %s,
+			CASE WHEN reply IS NOT NULL THEN '%s' WHEN lease_ends IS NULL THEN '%s' ELSE '%s' END, '', '', ''
+		FROM idem_records
+		WHERE substr(reply, 2, 1) = $1 OR reply IS NULL AND (lease_ends IS NULL OR lease_ends <= %s AND token <> %d AND (token & %d) <> %d)`,
+		created, inDoubt, indeterminate, lapsed, d.Now, int64(reply.UnstartedToken), reply.MarkMask, reply.RefusedMark))
+	selectStuck := d.Rename(fmt.Sprintf(`SELECT call_key, scope, service, method, %s, '%s', last_error, outbox, id
+		FROM idem_records_pending WHERE due IS NULL OR deadline <= %s`, created, stuck, d.Now))
+
+	err = db.ReadWholeTable(ctx, func(ctx context.Context, db backend.Querier) error {
+		page = newPage(query)
+		if err := db.Query(ctx, page.addRow, selectRecords, []byte{byte(reply.FailureInDoubt)}); err != nil || !withStuck {
+			return err
+		}
+		return db.Query(ctx, page.addRow, selectStuck)
+	})
+	return page, err
+}
+
+// addRow adds a row of either statement of queryTables.
+func (p *Page) addRow(row backend.Row) error {
+	var key, scope, service, method, lastError, outbox []byte
+	var created int64
+	var call Call
+	if err := row.Scan(&key, &scope, &service, &method, &created, &call.Status, &lastError, &outbox, &call.EntryID); err != nil {
+		return err
+	}
+	call.ID = idem.RecordID{Key: string(key), Scope: string(scope), Service: string(service), Method: string(method)}
+	call.Created, call.LastError, call.Outbox = time.UnixMicro(created).UTC(), string(lastError), string(outbox)
+	if call.Outbox == "" {
+		call.EntryID = ""
+	}
+	p.add(call)
+	return nil
+}
