@@ -45,5 +45,5 @@ func (route transferRoute) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Location", fmt.Sprintf("/transfers/%d", receipt.ID))
 	w.WriteHeader(http.StatusCreated)
-	_ = json.NewEncoder(w).Encode(receipt) // a caller that has gone will ask again
+	_ = json.NewEncoder(w).Encode(receipt) // A caller that has gone will ask again.
 }

@@ -36,6 +36,17 @@ func TestAnotherSiteCannotLoadThePage(t *testing.T) {
 	}
 }
 
+func TestALinkCannotAnnounceAChange(t *testing.T) {
+	shop, o := newShop(t)
+	shop.Leave(oncall.Payout, "k")
+	for site, want := range map[string]bool{"same-origin": true, "none": false, "same-site": false, "cross-site": false} {
+		shown := o.send(o.link("k")+"&done=settle", nil, "Accept", "text/html", "Sec-Fetch-Site", site)
+		if announced := strings.Contains(shown.text, "has been settled"); announced != want {
+			t.Errorf("with Sec-Fetch-Site %q, announced is %t", site, announced)
+		}
+	}
+}
+
 func TestStrangerGetsNothing(t *testing.T) {
 	shop, known := newShop(t)
 	shop.Leave(oncall.Payout, "k")

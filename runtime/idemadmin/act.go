@@ -240,7 +240,7 @@ func (x *exchange) eraseScope() error {
 	case unsettled != nil:
 		return refuse(http.StatusConflict, "answers erased: %d; wait for the other calls or settle them, and erase again (%v)", erased, unsettled)
 	case erased == 0:
-		view.Done = fmt.Sprintf("Nothing was erased, since the scope %q has no answers. Check its spelling.", scope)
+		view.Done = fmt.Sprintf("Answers erased: 0. The scope %q has none left, or is misspelled.", scope)
 	}
 	return x.render(http.StatusOK, "change", view)
 }

@@ -154,7 +154,7 @@ func TestErase(t *testing.T) {
 	o.want(o.send("", form), 409, "answers erased: 1", "erase again")
 	wantMentions(t, shop.Log(), "action=erase-scope scope=acme erased=1")
 	form.Set("scope", "acme ")
-	o.want(o.send("", form), 200, "Nothing was erased", "spelling")
+	o.want(o.send("", form), 200, "Answers erased: 0.", "misspelled")
 }
 
 func TestResultOfAnotherProgramsMethodIsRefused(t *testing.T) {

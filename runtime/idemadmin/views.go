@@ -109,7 +109,11 @@ func (x *exchange) describe(c call) callView {
 	query := x.r.URL.Query()
 	view := callView{
 		summaryView: c.store.summarize(c.listed()), Version: c.Version, Actions: []string{}, Expires: c.Expires.UTC(), Settled: c.Settled,
-		HasStepKeys: c.Outbox == "", Done: actions[query.Get("done")].done,
+		HasStepKeys: c.Outbox == "",
+	}
+	// Only the page's own redirect announces a change. A link that was pasted, or is on another site, proves none.
+	if site := x.r.Header.Get("Sec-Fetch-Site"); site == "" || site == "same-origin" {
+		view.Done = actions[query.Get("done")].done
 	}
 	view.Meaning, view.Advice = explain(c)
 	if !x.readOnly {

@@ -138,7 +138,7 @@ func WriteError(w http.ResponseWriter, err error) {
 
 func write(w http.ResponseWriter, status int, contentType string, body []byte) {
 	w.Header().Set("Content-Type", contentType)
-	w.Header().Set("Content-Length", strconv.Itoa(len(body))) // so that a cut reply can be told
+	w.Header().Set("Content-Length", strconv.Itoa(len(body))) // With this, a client can tell that a reply was cut short.
 	w.WriteHeader(status)
-	_, _ = w.Write(body) // a caller that has gone will ask again
+	_, _ = w.Write(body) // A caller that has gone will ask again.
 }

@@ -29,7 +29,8 @@ func ReadKey(header http.Header) (string, error) {
 	return key, nil
 }
 
-// readNotedKey is ReadKey for a server, which decides what an unusual header means for the method.
+// readNotedKey is like ReadKey, but reports a malformed or repeated header in a note. The server
+// decides what to do about that, since a method that is not deduplicated needs no key.
 func readNotedKey(header http.Header) (string, keyheader.Note) {
 	key, err := ReadKey(header)
 	if err != nil {

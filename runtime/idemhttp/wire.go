@@ -22,7 +22,7 @@ import (
 // The headers of the protocol.
 const (
 	HeaderKey      = "Idempotency-Key"
-	HeaderReplayed = "Idempotent-Replayed" // "true" on a replay
+	HeaderReplayed = "Idempotent-Replayed" // It is "true" on a replay.
 
 	// HeaderInDoubt is "true" on a failure from behind the middleware if an earlier
 	// attempt ran and did not finish, so that the request may have had an effect.

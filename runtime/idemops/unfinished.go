@@ -92,7 +92,7 @@ func describeUnfinished(stored journal.Call, steps []journal.Step) Call {
 	if stored.Stuck() {
 		call.Status, progress.Due = Stuck, time.Time{}
 	}
-	// A run that outlives the deadline keeps its token while it records steps, so those count too.
+	// The steps are part of the version, because a run that outlives the deadline can record one without changing the token.
 	state := fmt.Appendf(nil, "%s %d %s", stored.ID, stored.Token, call.Status)
 	for _, s := range steps {
 		step := Step{Name: s.Name, Kind: stepKinds[s.Kind], Answer: answerIn(s.Result), Started: s.Started}

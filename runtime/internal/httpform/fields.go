@@ -18,7 +18,7 @@ import (
 	"strings"
 )
 
-// maxFields bounds the memory for sorting. A form with more counts byte for byte.
+// maxFields bounds the memory for sorting. A form with more fields is compared byte for byte.
 const maxFields = 10_000
 
 type field struct{ name, value string }
@@ -74,7 +74,7 @@ func parseURLEncoded(text string) (fields []field, ok bool) {
 func appendMultipart(dst []byte, contentType string, body []byte) (_ []byte, ok bool) {
 	mediaType, params, err := mime.ParseMediaType(contentType)
 	boundary := params["boundary"]
-	// The reader takes some bodies that are cut short for whole ones.
+	// A multipart.Reader accepts some bodies that are cut short, so look for the closing boundary here.
 	if err != nil || !bytes.HasSuffix(bytes.TrimRight(body, " \t\r\n"), []byte("--"+boundary+"--")) {
 		return nil, false
 	}

@@ -2,7 +2,7 @@
 // is made. Fingerprints are stored, so the form must never change.
 //
 // Two requests may share a form only if no ordinary handler could tell them apart. So
-// whatever is malformed or ambiguous counts byte for byte. The cost of that caution is
+// whatever is malformed or ambiguous is compared byte for byte. The cost of that caution is
 // small: a retry that is spelled in another way is refused, and runs nothing.
 //
 // The form is the verb, the path as sent, the path as routed, the query and the body.

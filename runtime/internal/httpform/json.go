@@ -35,7 +35,7 @@ type jsonWalker struct {
 // A member is the part form[start:end], which holds its name at form[nameStart:nameEnd].
 type member struct{ start, nameStart, nameEnd, end int }
 
-// peek returns the first byte of the next token. In valid JSON, commas and colons tell nothing.
+// peek returns the first byte of the next token. It skips commas and colons, which add nothing once the text is known to be valid.
 func (w *jsonWalker) peek() byte {
 	for {
 		switch c := w.rest[0]; c {
@@ -88,7 +88,7 @@ func (w *jsonWalker) text() []byte {
 	var text string
 	err := json.Unmarshal(quoted, &text)
 	unescaped := []byte(text)
-	// Every lone surrogate becomes this one character.
+	// Unmarshal turns every lone surrogate into RuneError, so different texts would get the same form.
 	w.ambiguous = w.ambiguous || err != nil || bytes.ContainsRune(unescaped, utf8.RuneError)
 	return unescaped
 }
