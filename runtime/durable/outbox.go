@@ -44,6 +44,9 @@ func Queued[Req, Res any](method *idem.Method[Req, Res], answer func(ctx context
 
 // NewOutbox returns an outbox for generated code to wrap. Its calls are stored under name,
 // which must stay the same from one release to the next, and is used once on a worker.
+//
+// After eight sends of a method in a row have met an outage, the worker sends its calls one at
+// a time, up to five seconds apart, until the callee answers. Other methods are not held up.
 func NewOutbox(worker *Worker, name string, transport idem.Transport, methods []OutboxMethod, opts ...OutboxOption) (*Outbox, error) {
 	o := &Outbox{worker: worker, name: name, transport: transport, recoverFor: bridge.DefaultRecoverFor, lanes: map[route]*lane{}}
 	for _, opt := range opts {

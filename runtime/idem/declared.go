@@ -45,7 +45,8 @@ func DeclareSentinel(sentinel error, code string, status int) DeclaredError {
 }
 
 // DeclareType declares an error type, whose values travel as JSON.
-// [errors.As] finds it at the caller, without the fields that JSON skips.
+// [errors.As] finds it at the caller, without the fields that JSON skips, such as unexported
+// ones. If its Error method needs a cause that was left behind, it gets a placeholder.
 func DeclareType[E error](code string, status int) DeclaredError {
 	return DeclaredError{
 		code:   code,

@@ -69,7 +69,8 @@ func WithLogger(logger *slog.Logger) ServerOption {
 // WithMaxReplyBytes limits an encoded answer; the default is 4 MiB. A larger one
 // is [ErrInternal], and its transaction rolls back. After a [ModeLease] handler,
 // whose effect stays, it is [ErrIndeterminate]. An error that passes the limit
-// only once it is escaped for JSON reaches the caller with its text cut short.
+// only once it is escaped for JSON reaches the caller with its text cut to 200 characters.
+// A result that can't be encoded is treated like one that is too large.
 func WithMaxReplyBytes(n int) ServerOption {
 	return serverOption(func(s *Server) { s.maxReplyBytes = n })
 }

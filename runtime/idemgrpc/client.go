@@ -36,7 +36,9 @@ func NewClient(methods []Method, opts ...idem.ClientOption) (*Client, error) {
 }
 
 // Intercept is a [grpc.UnaryClientInterceptor]. Those chained after it run once
-// for each attempt.
+// for each attempt. It turns off gRPC's own resending, so that retries don't multiply.
+// It does not retry after a negative grpc-retry-pushback-ms, or if a message is over
+// one of gRPC's size limits.
 //
 // A call's key comes from [idem.ContextWithKey] or [idem.ContextWithStep] if ctx has one.
 // Otherwise it comes from the outgoing metadata, or else from the request's request_id

@@ -45,6 +45,15 @@ func (s *Server) IdemServer() *idem.Server { return s.server }
 
 // Intercept is a [grpc.UnaryServerInterceptor]. Chain it last: the scope needs
 // authentication to have run, and a replay skips all that comes after.
+//
+// A handler's headers and trailers are not replayed. The handler can't set this package's
+// trailers, so it may safely forward another service's. The filter that ensures this hides the
+// stream from [grpc.SetSendCompressor], so call that in an earlier interceptor.
+// A final status that could not be recorded is not sent, and the caller gets one to retry.
+//
+// A request's fingerprint includes unknown fields. It does not depend on the protobuf library's
+// version, on the order of fields or map entries, or on a new field that is unset.
+// Messages may be nested 100 deep.
 func (s *Server) Intercept(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
 	m := s.methods[info.FullMethod]
 	if m == nil {
