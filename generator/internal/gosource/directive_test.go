@@ -13,6 +13,7 @@ import (
 const (
 	prose   = "prose"
 	refused = "refused"
+	warned  = "warned"
 )
 
 var comments = map[string]string{
@@ -24,7 +25,19 @@ var comments = map[string]string{
 	"//idem:allow big.Float, Create.user // a remark": "allow big.Float Create.user",
 
 	"//idem:outbox // a remark": "outbox",
-	"// idem:outbox":            prose, // with a warning
+	"// idem:outbox":            warned,
+
+	// The first release ignored these, so they may not be refused.
+	"// idem: error ErrX":          warned,
+	"// idem: retry Policy":        warned,
+	"// idem: service // a remark": warned,
+	"//idem  dedupe mode=none":     prose,
+	"// idem... retry":             prose,
+
+	"// idem: error bank.ErrX status=402":       refused,
+	"// idem: dedupe mode=none, since it reads": refused,
+	"// idem: dedupe mode=none.":                refused,
+	`// idem: method name="a b"`:                refused,
 
 	"//idem:allow":                   refused,
 	"// idem: dedupe mode = none":    refused,
@@ -85,6 +98,8 @@ func summarize(comment string) string {
 		return "both accepted and refused"
 	case problems.Len() > 0:
 		return refused
+	case len(problems.Warnings()) > 0:
+		return warned
 	case !ok:
 		return prose
 	}
@@ -111,16 +126,23 @@ func TestParseDirective(t *testing.T) {
 
 func TestBuriedDirectives(t *testing.T) {
 	for comment, want := range map[string]string{
-		"// Do does it. //idem:dedupe mode=lease":              "1:16",
-		"// Do does it. // idem:dedupe mode=lease // a remark": "1:16",
-		"// Bank keeps money. //idem:service":                  "1:22",
-		"// It may fail. //idem:error ErrX status=402":         "1:17",
-		"//nolint:revive //idem:dedupe mode=none":              "1:17",
-		"//idem:dedupe mode=lease //idem:retry attempts=1":     "1:26",
-		"/* Do does it. //idem:dedupe mode=lease */":           "1:16",
-		"/*\nDo does it.\n\tidem:dedupe mode=lease\n*/":        "3:2",
-		"/*\nDo does it.\n//idem:dedupe mode=lease*/":          "3:1",
-		"/**\n * Do does it.\n * idem:retry attempts=1\n */":   "3:4",
+		"// Do does it. //idem:dedupe mode=lease":                 "1:16",
+		"// Do does it. // idem:dedupe mode=lease // a remark":    "1:16",
+		"// Bank keeps money. //idem:service":                     "1:22",
+		"// It may fail. //idem:error ErrX status=402":            "1:17",
+		"//nolint:revive //idem:dedupe mode=none":                 "1:17",
+		"//idem:dedupe mode=lease //idem:retry attempts=1":        "1:26",
+		"/* Do does it. //idem:dedupe mode=lease */":              "1:16",
+		"/*\nDo does it.\n\tidem:dedupe mode=lease\n*/":           "3:2",
+		"/*\nDo does it.\n//idem:dedupe mode=lease*/":             "3:1",
+		"/**\n * Do does it.\n * idem:retry attempts=1\n */":      "3:4",
+		"// See http://example.com/docs. //idem:dedupe mode=none": "1:33",
+
+		"// Do does it. // idem:errors":          "",
+		"// Do does it. // Idem:dedupe":          "",
+		"// E.g. //idem:dedupe mode=none":        "",
+		"//TODO: use //idem:dedupe mode=none":    "",
+		"/*\n//idem:retry\nOld(c Ctx) error\n*/": "",
 
 		"//idem:dedupe mode=none // unlike //idem:retry, this matters":    "",
 		"// For a read, write //idem:dedupe mode=none":                    "",

@@ -1,8 +1,12 @@
 package gosource
 
-// This file finds comments that were meant as directives and would be ignored. The rule is that a near miss
-// begins with "idem" and a verb, and is not prose: either no space sets it off as a sentence would be, as in
-// "// idem:dedupe" and "//idem dedupe", or nothing but a directive's options follows.
+// This file finds comments that were meant as directives and would be ignored.
+//
+// A near miss begins with "idem" and a verb. It is refused if it cannot be prose: it is written without
+// the spaces of a sentence, as "// idem:dedupe" is, or it ends at the verb, or it sets an option.
+// If it reads as a directive and could still be prose, as "// idem: error Handling" can, it gets a warning.
+//
+// A comment that an earlier release accepted must never become an error, so new cases get warnings.
 
 import (
 	"go/token"
@@ -18,82 +22,107 @@ import (
 // nothing, since the warning that it was meant to silence stays.
 var guardedVerbs = []string{"service", "method", "dedupe", "retry", "error"}
 
-// looseDirective matches two words and the punctuation around them. Its last group matches only if
-// what follows them could be the rest of a directive: a name, options and a remark, each optional.
-var looseDirective = regexp.MustCompile(`^([/*]*[\s\p{Zs}]*(?:[+@]|go:)?)(\pL+)([:;.=_：\s\p{Zs}-]+)(\pL+)` +
-	`((?:\s+\p{Lu}\w*)?(?:\s+[\w-]+\s*=\s*\S*[^\s.,;:)])*\s*(?:\s//.*|\*/)?$)?`)
+var (
+	// twoWords splits a comment into its opening, a word, a separator, a second word, and the rest of its line.
+	twoWords = regexp.MustCompile(`^(/[/*]+[\s\p{Zs}]*(?:[+@]|go:)?)?(\pL+)([\s\p{Zs}]*[:;.=_：-][\s\p{Zs}]*| )(\pL+)(.*)`)
+	// restOfDirective matches what may follow a verb: a name, options and a remark, each optional.
+	restOfDirective = regexp.MustCompile(`^(?:[ \t]+\p{Lu}\w*)?(?:[ \t]+[\w-]+=\S*[^\s.,;:)])*\s*(?:\s//.*|\*/)?$`)
+	// appendedComment matches up to a // that follows the end of a sentence, which "e.g." is not, or a directive such as //nolint:all.
+	appendedComment = regexp.MustCompile(`(?:[^\s./]{2}[.!?]|\)[.!?]|。|^//[a-z]+:\S.*?\s)\s*//`)
 
-// A likeness says how a piece of a comment resembles a directive.
-type likeness struct {
-	verb      string
-	hasPrefix bool // the verb follows exactly //idem:
-	whole     bool // the text reads as a directive up to its end, and does not only begin as one
+	withoutOperators = strings.NewReplacer("==", "", "!=", "", "<=", "", ">=", "")
+)
+
+// A candidate is a piece of a comment, split as a directive would be: // idem : dedupe mode=none.
+type candidate struct {
+	opening, tool, separator, word, rest string
+
+	verb string // It is the verb that word is, or is a misspelling of.
 }
 
-// resembles reports whether text would be a directive if its first two words were written right.
-func resembles(text string) (likeness, bool) {
-	match := looseDirective.FindStringSubmatch(text)
+func candidateOf(text string) (candidate, bool) {
+	match := twoWords.FindStringSubmatch(text)
 	if match == nil {
-		return likeness{}, false
+		return candidate{}, false
 	}
-	opening, tool, separator, word, rest := match[1], strings.ToLower(match[2]), match[3], match[4], match[5]
-	found := likeness{diag.Nearest(word, verbs), opening+match[2]+separator == directivePrefix, len(match[0]) == len(text) || rest != ""}
-	isOurs := tool == "idem" || tool == "idemgen"
-	if isOurs && (separator == ":" || opening == "//") {
-		return found, found.verb != "" // Prose is not written so tightly, so even a misspelled verb counts.
+	c := candidate{match[1], match[2], match[3], match[4], match[5], diag.Nearest(match[4], verbs)}
+	return c, c.verb != ""
+}
+
+func (c candidate) namesIdem() bool {
+	return strings.EqualFold(c.tool, "idem") || strings.EqualFold(c.tool, "idemgen")
+}
+
+// readsAsDirective keeps "idem.Service", "idem: errors are wrapped" and "item: service" from counting.
+func (c candidate) readsAsDirective() bool {
+	return c.namesIdem() && c.word == c.verb && restOfDirective.MatchString(c.rest)
+}
+
+func (c candidate) cannotBeProse() bool {
+	switch {
+	case !c.namesIdem(): // Only the tool's name may be misspelled, as in //iden:service.
+		return c.opening == "//" && c.separator == ":" && c.word == c.verb && diag.Nearest(c.tool, []string{"idem"}) != ""
+	case c.opening == "//" || c.separator == ":":
+		return true
 	}
-	// This keeps "idem.Service", "idem: errors are wrapped" and "item: service" from counting.
-	isOurs = isOurs || opening == "//" && separator == ":" && diag.Nearest(tool, []string{"idem"}) != ""
-	return found, isOurs && found.verb == word && found.whole
+	endsAtVerb := strings.TrimSpace(strings.TrimSuffix(c.rest, "*/")) == ""
+	return c.word == c.verb && (endsAtVerb || strings.Contains(withoutOperators.Replace(c.rest), "="))
+}
+
+// report refuses a near miss or warns of it, and returns true if it was refused. The format is given the verb.
+func (c candidate) report(isCertain bool, format string, pos token.Position, problems *diag.List) bool {
+	if isCertain && slices.Contains(guardedVerbs, c.verb) {
+		problems.Addf(pos, format, c.verb)
+		return true
+	}
+	if c.readsAsDirective() && c.verb != "allow" {
+		problems.Warnf(pos, format, c.verb)
+	}
+	return false
 }
 
 // reportNearMiss reports the comment at pos if it begins as a directive would, but is not spelled as one.
 // It returns true if that is an error.
 func reportNearMiss(comment string, pos token.Position, problems *diag.List) bool {
 	const format = "this comment looks like a directive but would be ignored; begin it with exactly " + directivePrefix + "%s"
-	switch found, ok := resembles(comment); {
-	case !ok || found.hasPrefix:
-	case slices.Contains(guardedVerbs, found.verb):
-		problems.Addf(pos, format, found.verb)
-		return true
-	case found.verb == "outbox" && found.whole:
-		problems.Warnf(pos, format, found.verb)
-	}
-	return false
+	c, ok := candidateOf(comment)
+	return ok && c.opening+c.tool+c.separator != directivePrefix && c.report(c.cannotBeProse(), format, pos, problems)
 }
 
 // reportBuried reports a whole directive inside the comment at pos: on a later line of a /* */ comment,
-// or appended to a finished sentence or to another directive.
+// or appended to a finished sentence or to another directive. It is refused only if it is spelled right, but for spaces.
 func reportBuried(comment string, pos token.Position, problems *diag.List) {
-	isExample := strings.HasPrefix(comment, "//\t")
-	isDisabledCode := strings.HasPrefix(comment, "/*") && (strings.Contains(comment, "context.Context") || strings.Contains(comment, "interface {"))
+	const format = "this looks like a directive but would be ignored; give it a // comment of its own that begins with exactly " + directivePrefix + "%s"
+	lines := strings.Split(comment, "\n")
+	isExample, isDisabledCode := strings.HasPrefix(comment, "//\t"), strings.HasPrefix(comment, "/*") && slices.ContainsFunc(lines, isDeclaration)
 	if isExample || isDisabledCode {
 		return
 	}
-	for i, line := range strings.Split(comment, "\n") {
+	for i, line := range lines {
 		start := appendedAt(line)
 		if start < 0 && i > 0 {
 			start = len(line) - len(strings.TrimLeft(line, " \t*"))
 		}
-		if start >= 0 {
-			if found, ok := resembles(line[start:]); ok && found.whole && slices.Contains(guardedVerbs, found.verb) {
-				at := pos
-				at.Column += start
-				problems.Addf(at, "this looks like a directive but would be ignored; give it a // comment of its own that begins with exactly %s%s", directivePrefix, found.verb)
-			}
+		if c, ok := candidateOf(line[max(start, 0):]); ok && start >= 0 && c.readsAsDirective() {
+			at := pos
+			at.Column += start
+			isSpelledRight := slices.Contains([]string{"", "//", "// "}, c.opening) && strings.TrimSuffix(c.tool+c.separator, " ") == "idem:"
+			c.report(isSpelledRight, format, at, problems)
 		}
 		pos.Line, pos.Column = pos.Line+1, 1
 	}
 }
 
-// appendedAt returns the offset of a second // in line, if a finished sentence or a directive such as //nolint:all comes before it, and else -1.
+// isDeclaration reports whether line begins an interface or is a method of one.
+func isDeclaration(line string) bool {
+	line = strings.TrimSpace(line)
+	return strings.HasPrefix(line, "type ") || strings.Contains(line, "(") && strings.HasSuffix(strings.TrimSuffix(line, ")"), "error")
+}
+
+// appendedAt returns the offset of the first // in line that follows a finished sentence or a directive, or -1.
 func appendedAt(line string) int {
-	before, _, found := strings.Cut(strings.TrimPrefix(line, "//"), "//")
-	text := strings.TrimSpace(before)
-	firstWord, _, _ := strings.Cut(before, " ")
-	endsSentence := strings.TrimRight(text, ".!?。") != text && !strings.HasSuffix(text, "e.g.") && !strings.HasSuffix(text, "i.e.")
-	if !found || !endsSentence && !strings.Contains(firstWord, ":") {
-		return -1
+	if span := appendedComment.FindStringIndex(line); span != nil {
+		return span[1] - len("//")
 	}
-	return strings.Index(line, before) + len(before)
+	return -1
 }
