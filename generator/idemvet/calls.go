@@ -77,6 +77,7 @@ func (f *follower) enter(s *summary, args []*value) outcome {
 	}
 	bind := binding{args, f.loopDepth}
 	result := returning(bind.all(s.Results)...)
+	result.effects = make([]effect, 0, len(s.Effects))
 	for _, e := range s.Effects {
 		e.Args = bind.all(e.Args)
 		if len(result.effects) < 10*maxEffects {
@@ -160,6 +161,10 @@ func statement(c callee, args []*value) effect {
 		text = constantOf("COPY")
 	case c.Operand == 0:
 		db, text = db.field("db"), db.field("text")
+	}
+	// Only the verb is ever judged, and every caller up the chain would otherwise search the text for it again.
+	if sql, known := text.leadingText(); known {
+		text = constantOf(writingVerb(sql))
 	}
 	e := effect{Action: actionExec, Method: c.Method, Args: []*value{db, text}}
 	if c.Role == roleQuery {

@@ -72,7 +72,7 @@ func (e *evaluator) repeatsKey(found effect, block *ssa.BasicBlock) bool {
 		if key.Kind == kindKeyedContext {
 			key = key.Parts[1]
 		}
-		if key.Loop >= depth {
+		if key.Loop >= depth || l.runsForOneIndex(block) {
 			continue
 		}
 		switch found.Action {
@@ -92,6 +92,26 @@ func (e *evaluator) repeatsKey(found effect, block *ssa.BasicBlock) bool {
 		}
 	}
 	return false
+}
+
+// runsForOneIndex reports whether block is under a test of the loop's counter such as i == 0, and so runs at most once.
+func (l *loop) runsForOneIndex(block *ssa.BasicBlock) bool {
+	for ; block != l.header && block.Idom() != nil; block = block.Idom() {
+		test, ok := conditionOf(block.Idom()).(*ssa.BinOp)
+		if ok && test.Op == token.EQL && block.Idom().Succs[0] == block && len(block.Preds) == 1 && l.isCounter(test.X) {
+			return true
+		}
+	}
+	return false
+}
+
+// isCounter reports whether v is a number that the loop carries from one iteration to the next. A range loop adds one to it first.
+func (l *loop) isCounter(v ssa.Value) bool {
+	if increment, ok := v.(*ssa.BinOp); ok && increment.Op == token.ADD {
+		v = increment.X
+	}
+	carried, ok := v.(*ssa.Phi)
+	return ok && carried.Block() == l.header && v.Type() == types.Typ[types.Int]
 }
 
 // isOverItems reports whether the loop ranges over an iterator, a map, or a slice of anything but pauses.

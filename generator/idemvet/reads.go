@@ -24,6 +24,9 @@ var (
 
 // writingVerb returns the verb with which SQL changes the database, or "" if it only reads.
 func writingVerb(sql string) string {
+	if slices.Contains(writingVerbs, sql) {
+		return sql
+	}
 	var first, previous string
 	for _, token := range sqlToken.FindAllString(sql, -1) {
 		word := strings.ToUpper(token)

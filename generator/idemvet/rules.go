@@ -6,14 +6,13 @@ import (
 	"cmp"
 	"fmt"
 	"go/token"
-	"path"
 	"path/filepath"
-	"strings"
 
 	"golang.org/x/tools/go/analysis"
 )
 
-// A verdict on an effect is a finding, a wish to know more, or neither.
+// A verdict on an effect has a problem if the effect is a mistake. It has askCaller if that depends on
+// what the function is called with. The zero verdict says that the effect is harmless.
 type verdict struct {
 	problem, repair string
 	askCaller       bool
@@ -175,30 +174,16 @@ func prefixed(prefix, text string) string {
 	return prefix + text
 }
 
-// report puts a finding at the last place on its path that is in this package.
+// report makes a finding, unless this package or a dependency has made it already.
 func (p *program) report(e effect, v verdict, fallback token.Pos) {
-	at, _ := e.lastSiteIn(p.pass.Pkg.Path())
-	pos := cmp.Or(at.pos, fallback)
+	pkg := p.pass.Pkg.Path()
+	pos := cmp.Or(e.Path.siteToReport(pkg).pos, fallback)
 	// A dependency may have reported this very path. Several paths to one place need one repair, and get one finding.
-	wholePath := fmt.Sprint(e.Action, e.Scope, e.Path, e.Handler)
-	place := fmt.Sprint(e.Action, p.pass.Pkg.Path(), filepath.Base(p.pass.Fset.Position(pos).String()), e.Path[max(0, len(e.Path)-1):])
+	wholePath := fmt.Sprint(e.Action, e.Scope, e.Path.positions(), e.Handler)
+	place := fmt.Sprint(e.Action, pkg, filepath.Base(p.pass.Fset.Position(pos).String()), e.Path.end())
 	isNew := !p.reported[wholePath] && !p.reported[place]
 	p.reported[wholePath], p.reported[place] = true, true
 	if isNew {
-		p.pass.Report(analysis.Diagnostic{Pos: pos, Message: v.problem + p.spellPath(e.Path) + "; " + v.repair})
+		p.pass.Report(analysis.Diagnostic{Pos: pos, Message: v.problem + e.Path.spelledIn(pkg) + "; " + v.repair})
 	}
-}
-
-// spellPath names the functions on a path, and says where it ends if that is in another package.
-func (p *program) spellPath(sites []site) string {
-	if len(sites) == 0 {
-		return ""
-	}
-	names := make([]string, len(sites))
-	for i, at := range sites {
-		if names[i] = at.Function; at.Package != p.pass.Pkg.Path() {
-			names[i] = fmt.Sprintf("%s at %s/%s:%d", at.Function, path.Base(at.Package), at.File, at.Line)
-		}
-	}
-	return " (" + strings.Join(names, " → ") + ")"
 }

@@ -1,9 +1,7 @@
 package idemvet
 
 import (
-	"fmt"
-	"go/token"
-	"slices"
+	"encoding/binary"
 	"strconv"
 )
 
@@ -23,7 +21,7 @@ type effect struct {
 	Args   []*value // Each action says what they are.
 	Method string   // It is the name of the method, for actionInvoke, actionExec and actionQuery.
 	What   string   // It names the call or the variable in a message.
-	Path   []site   // It leads from the outermost function to the effect.
+	Path   callPath // It leads from the outermost function to the effect.
 
 	Scope   scope
 	Handler string // It is the Service.Method whose handler the effect is part of, once that is known.
@@ -59,53 +57,37 @@ const (
 	scopeSteps // It is a steps handler, outside its steps.
 )
 
-// A site is a place on the path to an effect.
-type site struct {
-	Function string
-	Package  string
-	File     string // It has no folder.
-	Line     int
-	Column   int
-
-	pos token.Pos // It is valid only while Package is being analyzed.
+// A place tells effects apart by where they happen, and where they would be reported.
+type place struct {
+	action          action
+	method, handler string
+	scope           scope
+	reportedAt, end position
 }
 
-func (s site) String() string { return fmt.Sprintf("%s/%s:%d:%d", s.Package, s.File, s.Line, s.Column) }
-
-// place tells where an effect happens, and where the given package would report it.
-func (e effect) place(pkg string) string {
-	at, _ := e.lastSiteIn(pkg)
-	return fmt.Sprint(e.Action, e.Method, e.Scope, e.Handler, at, e.Path[max(0, len(e.Path)-1):])
+func (e effect) placeIn(pkg string) place {
+	return place{e.Action, e.Method, e.Handler, e.Scope, e.Path.siteToReport(pkg).At, e.Path.end()}
 }
 
 // variant tells apart the effects at one place that may be judged differently.
 func (e effect) variant() string {
-	id := fmt.Sprint(e.InLoop)
+	id := strconv.AppendBool(nil, e.InLoop)
 	for i, arg := range e.Args {
 		// Of a statement only the verb matters, so all the writes through one helper are alike.
 		if text, known := arg.leadingText(); known && i > 0 && (e.Action == actionExec || e.Action == actionQuery) {
-			id += " " + writingVerb(text)
+			id = append(id, writingVerb(text)...)
 		} else {
-			id += " " + strconv.FormatUint(arg.Hash, 16)
+			id = binary.LittleEndian.AppendUint64(id, arg.Hash)
 		}
 	}
-	return id
-}
-
-func (e effect) lastSiteIn(pkg string) (site, bool) {
-	for _, at := range slices.Backward(e.Path) {
-		if at.Package == pkg {
-			return at, true
-		}
-	}
-	return site{}, false
+	return string(id)
 }
 
 // within returns e as a part of outer, a call that turned out to lead to it.
 func (e effect) within(outer effect) effect {
-	// The way to where the runtime is handed a function is no part of the path from that function.
+	// Once the scope is decided, the path begins at the handler or step. The calls that set up its server are no part of it.
 	if e.Scope == scopeUndecided {
-		e.Scope, e.Path = outer.Scope, slices.Concat(outer.Path, e.Path)
+		e.Scope, e.Path = outer.Scope, outer.Path.then(e.Path)
 	}
 	if e.Handler == "" {
 		e.Handler = outer.Handler

@@ -78,12 +78,12 @@ func charge(ctx context.Context, cards *provider.Client, name string) error {
 	if err != nil {
 		return err
 	}
-	return cards.Charge(ctx, key) // want (oneStepKey → charge → Client.Charge
+	return cards.Charge(ctx, key)
 }
 
 func oneStepKey(ctx context.Context, cards *provider.Client, items []api.Item) error {
 	for _, item := range items {
-		if err := errors.Join(charge(ctx, cards, "charge"), charge(ctx, cards, "charge "+item.ID)); err != nil {
+		if err := errors.Join(charge(ctx, cards, "charge"), charge(ctx, cards, "charge "+item.ID)); err != nil { // want (oneStepKey → charge → Client.Charge
 			return err
 		}
 	}

@@ -74,6 +74,19 @@ func (s *shop) inLoops(ctx context.Context, order api.Order) (string, error) {
 		durable.Tx(ctx, "reserve "+item.ID, s.reserve)
 		durable.Tx(ctx, fmt.Sprint("reserve ", i), s.reserve)
 		step(ctx, item.ID, nil)
+		step(ctx, "through a helper", nil) // want the same name
+		step(ctx, "and once more", nil)    // want the same name
+		if i == 0 {
+			step(ctx, "first", nil)
+		} else {
+			step(ctx, "not first", nil) // want the same name
+		}
+		if i == len(order.Items)-1 && item.Cents > 0 {
+			step(ctx, "last", nil)
+		}
+		if i%2 == 0 {
+			step(ctx, "even", nil) // want the same name
+		}
 		group.Go(func() error { return step(ctx, "at once "+item.ID, nil) })
 		if item.Cents == 0 {
 			return durable.Tx(ctx, "gift", s.reserve)
