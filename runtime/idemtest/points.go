@@ -38,11 +38,11 @@ var fixedPoints = []failurePoint{
 }
 
 const (
-	adviceTx = "the handler writes outside the call's transaction. Write through store.DB(ctx), with the handler's ctx, " +
-		"and not through the pool (on memstore, through store.OnCommit). An effect outside the database needs mode=steps or mode=lease"
-	adviceFunction = "the function has an effect outside its transaction. Write through store.DB(ctx), with the function's own ctx, " +
-		"and not through the pool (on memstore, through store.OnCommit). An effect outside the database needs durable.Call or an outbox"
-	adviceLocked = "on SQLite, a write through the pool waits for the call's own lock. Write through store.DB(ctx), with the handler's ctx"
+	adviceTx = "the handler writes outside the call's transaction. Write through store.DB(ctx), with the handler's ctx " +
+		"and the server's store, and not through a pool or a store on another pool (on memstore, through store.OnCommit). An effect outside the database needs mode=steps or mode=lease"
+	adviceFunction = "the function has an effect outside its transaction. Write through store.DB(ctx), with the function's own ctx " +
+		"and the server's store, and not through a pool or a store on another pool (on memstore, through store.OnCommit). An effect outside the database needs durable.Call or an outbox"
+	adviceLocked = "on SQLite, a write through a pool waits for the call's own lock. Write through store.DB(ctx), with the handler's ctx and the server's store"
 	adviceLease  = "a lease handler may be rerun, so its effect must be deduplicated where it happens. " +
 		"Pass on idem.StepKey, name calls with idem.ContextWithStep, or declare rerun=false"
 	adviceSteps = "a worker runs a steps handler again from the top, so each effect must be inside a step, " +
