@@ -18,7 +18,10 @@ func docComment(doc string) *jen.Statement {
 		text = append(text, plainText(line)+"\n"...)
 	}
 	for range 2 { // A badly indented list may need a second pass to settle.
-		text = new(doccomment.Printer).Comment(new(doccomment.Parser).Parse(string(text)))
+		before := string(text)
+		if text = new(doccomment.Printer).Comment(new(doccomment.Parser).Parse(before)); string(text) == before {
+			break
+		}
 	}
 	return commentLines(string(text))
 }
@@ -45,7 +48,9 @@ func commentLine(line string) string {
 // plainText keeps a line of the user's from ending its comment, changing how the code around it is shown, or acting as a directive.
 func plainText(line string) string {
 	line = strings.TrimRightFunc(strings.Map(func(r rune) rune {
-		if r != '\t' && unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control) || r == '\uFEFF' {
+		// Searching the tables for every letter would take a tenth of a large run.
+		isPlainASCII := r == '\t' || ' ' <= r && r <= '~'
+		if !isPlainASCII && (unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control) || r == '\uFEFF') {
 			return ' '
 		}
 		return r
