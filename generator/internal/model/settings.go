@@ -68,6 +68,10 @@ func OptionNames(group string) []string {
 // but it sets no mode, so it is refused where the method inherits mode none.
 const bareDedupe = "dedupe"
 
+// mistypedMode stands for a mode that has been reported as wrong. Every option fits it, since
+// judging the options by the default mode would add errors that the user has not made.
+const mistypedMode = "?"
+
 // Set checks the options of the dedupe or retry at pos, and adds them.
 func (s Settings) Set(group string, pos token.Position, options []Option, problems *diag.List) {
 	if group == "dedupe" && len(options) == 0 {
@@ -91,7 +95,16 @@ func (s Settings) set(group string, opt Option, problems *diag.List) {
 	default:
 		if opt, ok := cleaned(opt, rule.clean, problems); ok {
 			s[opt.Name] = opt
+			return
 		}
+	}
+	s.NoteRefused(opt)
+}
+
+// NoteRefused is for an option that has been reported as wrong. If it was meant to set the mode, that becomes unknown.
+func (s Settings) NoteRefused(opt Option) {
+	if _, hasMode := s["mode"]; !hasMode && diag.Nearest(opt.Name, OptionNames("dedupe")) == "mode" {
+		s["mode"] = Option{Name: "mode", Value: mistypedMode, Pos: opt.Pos}
 	}
 }
 
@@ -140,7 +153,7 @@ func (s Settings) mode() string {
 // fits reports whether the named option has a meaning in mode.
 func fits(name, mode string) bool {
 	modes := optionRules[name].modes
-	return modes == nil || slices.Contains(modes, mode)
+	return modes == nil || mode == mistypedMode || slices.Contains(modes, mode)
 }
 
 // alternatives joins words as in "tx, lease or steps".

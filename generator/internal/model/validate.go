@@ -141,6 +141,9 @@ func (v *Validator) service(file *File, s *Service) {
 	if s.Outbox != nil && len(s.Methods) > 0 && len(s.Deduplicated()) == 0 {
 		v.Problems.Addf(s.Outbox.Pos, "an outbox queues only deduplicated methods, and every method of %s has mode none; remove the outbox or change a mode", s.Name)
 	}
+	if modes[mistypedMode] {
+		return
+	}
 	for _, e := range s.Errors {
 		doubtRecording(s, e, modes)
 	}
@@ -202,7 +205,7 @@ func (v *Validator) settings(file *File, m *Method) {
 		}
 		v.Problems.Addf(opt.Pos, "%s %v must be %s %s %v; change one of them", short, s.Duration(short), relation, long, s.Duration(long))
 	}
-	if mode != "none" && s["ttl"].Value != Forever && s.Duration("deadline") >= s.Duration("ttl") {
+	if mode != "none" && mode != mistypedMode && s["ttl"].Value != Forever && s.Duration("deadline") >= s.Duration("ttl") {
 		refuse("deadline", "ttl", "shorter than")
 	}
 	// Otherwise a call whose server died would be stuck before any other could take it over.

@@ -145,6 +145,8 @@ func (r *reader) settings(o yamldoc.Object) model.Settings {
 			e.Name = strings.ReplaceAll(e.Name, "_", "-")
 			if opt, ok := r.option(e); ok {
 				options = append(options, opt)
+			} else {
+				settings.NoteRefused(opt)
 			}
 		}
 		if len(options) > 0 || r.Problems.Len() == before { // A malformed group must not also be reported as one without options.
