@@ -9,7 +9,8 @@ import (
 	"golang.org/x/tools/go/ssa"
 )
 
-// reachableInTransaction leaves out the blocks that run only if the function has found that there is no transaction.
+// reachableInTransaction returns the blocks that may run in a transaction. It leaves out those that run
+// only after a test has found none, so that a helper may fall back to the pool there.
 func reachableInTransaction(fn *ssa.Function) map[*ssa.BasicBlock]bool {
 	return reachable(fn.Blocks[0], func(from *ssa.BasicBlock) []*ssa.BasicBlock {
 		if tested, _, ifNotNil := nilTest(from); tested != nil && isTransaction(tested.Type()) {

@@ -20,8 +20,8 @@ func doing(effects ...effect) outcome     { return outcome{effects: effects, und
 // A follower follows one call in the source, and the calls that it leads to.
 type follower struct {
 	*program
-	loopDepth int
-	callsLeft int // It ends the recursion of functions that are passed to themselves.
+	loopDepth int // It is the number of loops around the call.
+	callsLeft int // Without this budget, a function that is passed to itself would be followed for ever.
 }
 
 func (p *program) newFollower(loopDepth int) *follower {
@@ -64,7 +64,8 @@ func (f *follower) callValue(fn *value, args []*value) outcome {
 		return outcome{effects: []effect{{Action: actionCall, Args: append([]*value{fn}, args...)}}}
 	}
 	if len(fn.Parts) > 0 {
-		// Captured variables are numbered after the parameters, of which the runtime's callbacks are given only the first.
+		// Captured variables are numbered after the parameters, so any arguments that are missing are filled in first.
+		// They are missing for the runtime's callbacks, of which only the context is known.
 		args = slices.Concat(args, slices.Repeat([]*value{unknownAt(f.loopDepth)}, max(0, fn.Index-len(args))), fn.Parts)
 	}
 	return f.enter(f.summaryOf(fn.Text), args)
@@ -128,7 +129,7 @@ func (f *follower) callLibrary(c callee, args []*value) outcome {
 	case roleRebind:
 		return returning(prepared(args[0], args[c.Operand].field("text")))
 	case roleNewRequest:
-		// The URL stands for the header, which is how a key that is set in it is known to go there.
+		// The field Header is given the URL as its value. A later Header.Set then shows which URL its key goes to.
 		verb, url := member("Method", args[c.Operand]), member("Header", args[c.Operand+1])
 		return returning(pointerTo(structOver(unknownAt(f.loopDepth), verb, url)))
 	case roleSameRequest:
@@ -151,9 +152,10 @@ func (f *follower) callLibrary(c callee, args []*value) outcome {
 	return f.callRuntime(c, args)
 }
 
-// prepared returns a prepared statement.
+// prepared returns the value of a prepared statement, which remembers its database and its text.
 func prepared(db, text *value) *value { return structOf(member("db", db), member("text", text)) }
 
+// statement returns the effect of a call that runs SQL.
 func statement(c callee, args []*value) effect {
 	db, text := args[0], args[c.Operand]
 	switch {

@@ -35,7 +35,7 @@ func (e *evaluator) summarize() *summary {
 	return s
 }
 
-// results leaves out the placeholders that are returned beside a new error.
+// results returns what the function gives when it succeeds. Values that are returned beside a new error are only placeholders.
 func (e *evaluator) results() []*value {
 	results := slices.Repeat([]*value{zero}, e.fn.Signature.Results().Len())
 	for _, block := range e.fn.Blocks {

@@ -5,8 +5,6 @@ import (
 	"go/ast"
 	"go/token"
 	"go/types"
-	"maps"
-	"slices"
 	"strings"
 
 	"golang.org/x/tools/go/analysis"
@@ -18,7 +16,7 @@ type program struct {
 	pass      *analysis.Pass
 	ssa       *ssa.Package
 	functions []*ssa.Function // These are the package's functions and literals, except those of tests.
-	ignored   map[line]bool
+	ignored   map[line]bool   // It has the lines that a comment silences.
 
 	bodies     map[string]*ssa.Function // It has the functions that can be summarized here, by name.
 	summaries  map[*ssa.Function]*summary
@@ -26,15 +24,15 @@ type program struct {
 	types      map[string]types.Type // It has the types that this package puts into interfaces, by name.
 	methodSets map[string]methodSet
 
-	stores     map[*ssa.Global][]*ssa.Store
-	reassigned map[*types.Var]bool // It has the fields that may change after their struct has been built.
-	initial    *evaluator          // It evaluates the initial values of the package's variables.
+	stores     map[*ssa.Global][]*ssa.Store // It has the assignments to each variable of the package.
+	reassigned map[*types.Var]bool          // It has the fields that may change after their struct has been built.
+	initial    *evaluator                   // It evaluates the initial values of the package's variables.
 
-	reported map[string]bool
+	reported map[string]bool // It identifies the findings so far, here and in dependencies.
 }
 
 func newProgram(pass *analysis.Pass) *program {
-	// The buildssa analyzer would do this for every package, the standard library included.
+	// The SSA form is built here, because the buildssa analyzer would build it for the standard library too.
 	builder := ssa.NewProgram(pass.Fset, 0)
 	for _, imported := range pass.Pkg.Imports() {
 		builder.CreatePackage(imported, nil, nil, true)
@@ -107,7 +105,7 @@ func nameOf(fn *ssa.Function) string {
 	return fn.String()
 }
 
-// isWrapper reports whether fn was made up for a method value or a method expression.
+// isWrapper reports whether package ssa has made fn for a method value or a method expression.
 func isWrapper(fn *ssa.Function) bool {
 	return fn.Synthetic != "" && fn.Object() != nil && fn.Origin() == nil && len(fn.Blocks) > 0
 }
@@ -159,94 +157,4 @@ func (p *program) methodsOf(typeName string) methodSet {
 	}
 	p.methodSets[typeName] = set
 	return set
-}
-
-func (p *program) importFacts() {
-	for _, fact := range p.pass.AllObjectFacts() {
-		s := fact.Fact.(*summary)
-		p.imported[s.Name] = s
-	}
-	for _, imported := range p.pass.Pkg.Imports() {
-		var fact packageFact
-		p.pass.ImportPackageFact(imported, &fact)
-		for _, s := range fact.Functions {
-			p.imported[s.Name] = s
-		}
-		for _, set := range fact.Types {
-			p.methodSets[set.Type] = set
-		}
-		for _, finding := range fact.Reported {
-			p.reported[finding] = true
-		}
-	}
-}
-
-func (p *program) exportFacts() {
-	needed := references{program: p, functions: map[string]*summary{}, types: map[string]methodSet{}}
-	for _, fn := range p.functions {
-		if object, ok := fn.Object().(*types.Func); ok && object.Exported() && tellsCallers(object.Signature(), p.summarize(fn)) {
-			p.pass.ExportObjectFact(object, p.summarize(fn))
-			needed.addAllIn(p.summarize(fn))
-		}
-	}
-	// Drivers want the same bytes from every run, which maps would not give.
-	p.pass.ExportPackageFact(&packageFact{
-		Functions: sortedValues(needed.functions), Types: sortedValues(needed.types), Reported: slices.Sorted(maps.Keys(p.reported)),
-	})
-}
-
-// tellsCallers reports whether a summary says more than callers assume of a function that has none.
-func tellsCallers(signature *types.Signature, s *summary) bool {
-	for param := range signature.Params().Variables() {
-		if isFunction(param.Type()) || isContext(param.Type()) {
-			return true
-		}
-	}
-	return len(s.Effects) > 0 || slices.ContainsFunc(s.Results, func(v *value) bool { return v.Kind != kindUnknown })
-}
-
-func sortedValues[V any](byName map[string]V) []V {
-	var values []V
-	for _, name := range slices.Sorted(maps.Keys(byName)) {
-		values = append(values, byName[name])
-	}
-	return values
-}
-
-// references collects the functions and the types that values name.
-type references struct {
-	program   *program
-	functions map[string]*summary
-	types     map[string]methodSet
-}
-
-func (r references) addAllIn(s *summary) {
-	r.addValues(s.Results)
-	for _, e := range s.Effects {
-		r.addValues(e.Args)
-	}
-}
-
-func (r references) addValues(values []*value) {
-	for _, v := range values {
-		if v.Kind == kindFunction {
-			r.addFunction(v.Text)
-		}
-		if _, added := r.types[v.Text]; v.Kind == kindInterface && !added {
-			if set := r.program.methodsOf(v.Text); len(set.Methods) > 0 {
-				r.types[v.Text] = set
-				for _, m := range set.Methods {
-					r.addFunction(m.Callee.Name)
-				}
-			}
-		}
-		r.addValues(v.Parts)
-	}
-}
-
-func (r references) addFunction(name string) {
-	if s := r.program.summaryOf(name); s != nil && r.functions[name] == nil {
-		r.functions[name] = s
-		r.addAllIn(s)
-	}
 }

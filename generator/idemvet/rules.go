@@ -44,7 +44,7 @@ func verdictOn(e effect) verdict {
 	case actionKey, actionHeader, actionStep:
 		return verdictOnKey(e)
 	}
-	if e.Scope == scopeAnything {
+	if e.Scope == scopeUnrestricted {
 		return verdict{}
 	}
 	if e.Action == actionExec || e.Action == actionQuery {
@@ -62,7 +62,7 @@ func verdictOnKey(e effect) verdict {
 	case actionHeader:
 		// A library may set the header only if it was given a key, so the value must be known to be one.
 		isKey = key.Kind == kindConstant && key.Text != "" || key.contains(func(v *value) bool { return v.Kind == kindCallKey || v.Kind == kindArgument })
-		mayBeKey = key.Open
+		mayBeKey = key.DependsOnCaller
 	}
 	switch {
 	case !isKey || !e.InLoop:
@@ -87,7 +87,7 @@ func verdictOnStatement(e effect) verdict {
 	case known && verb == "":
 		return verdict{}
 	case !known && e.Action == actionQuery:
-		return verdict{askCaller: text.Open}
+		return verdict{askCaller: text.DependsOnCaller}
 	case e.Scope == scopeUndecided:
 		return verdict{askCaller: true}
 	}

@@ -34,9 +34,9 @@ func (f *follower) callRuntime(c callee, args []*value) outcome {
 	case roleTxStep:
 		return doing(append(f.runIn(scopeTxStep, args[2], txContext), effect{Action: actionStep, Args: args[1:2]})...)
 	case roleCallStep:
-		return doing(append(f.runIn(scopeAnything, args[2], otherContext, callKey(args[1])), effect{Action: actionStep, Args: args[1:2]})...)
+		return doing(append(f.runIn(scopeUnrestricted, args[2], otherContext, callKey(args[1])), effect{Action: actionStep, Args: args[1:2]})...)
 	case roleAfterCommit:
-		return doing(f.runIn(scopeAnything, args[1], otherContext)...)
+		return doing(f.runIn(scopeUnrestricted, args[1], otherContext)...)
 	}
 	return doing()
 }
@@ -51,7 +51,7 @@ func (f *follower) runIn(s scope, fn *value, args ...*value) []effect {
 }
 
 func (f *follower) handler(method, fn *value) []effect {
-	s, ctx := scopeAnything, otherContext
+	s, ctx := scopeUnrestricted, otherContext
 	switch modeOf(method) {
 	case modeTx:
 		s, ctx = scopeTxHandler, txContext
@@ -106,8 +106,8 @@ func keyUse(method, ctx, via, request *value) []effect {
 	return []effect{{Action: actionKey, What: wireName(method), Args: []*value{ctx, request, via}}}
 }
 
-// keysUsedByClient returns the keys that a call through a service's interface uses, if it holds the generated client.
-// Whoever names a key for such a call expects that it does.
+// keysUsedByClient returns the keys that a call through a service's interface uses. It assumes that
+// the interface holds the generated client, since nobody would name a key for the call otherwise.
 func (f *follower) keysUsedByClient(call *ssa.CallCommon, args []*value) []effect {
 	service := declarationOf(call.Value.Type())
 	if service == nil || args[0].Kind == kindInterface {

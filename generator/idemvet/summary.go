@@ -25,7 +25,7 @@ type effect struct {
 
 	Scope   scope
 	Handler string // It is the Service.Method whose handler the effect is part of, once that is known.
-	InLoop  bool   // It is set once a loop is known to use one key for different items, if the context names a key.
+	InLoop  bool   // It is set if a loop repeats the effect for different items, with the same context, key or step name.
 }
 
 type action uint8
@@ -48,8 +48,8 @@ const (
 type scope uint8
 
 const (
-	scopeUndecided scope = iota // It depends on who calls the function.
-	scopeAnything               // It is a lease or none handler, a Call step, or the work of AfterCommit.
+	scopeUndecided    scope = iota // It depends on who calls the function.
+	scopeUnrestricted              // It is a lease or none handler, a Call step, or the work of AfterCommit.
 	scopeTxHandler
 	scopeTxStep
 	scopeInTx

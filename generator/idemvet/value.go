@@ -14,10 +14,10 @@ type value struct {
 	Index int
 	Parts []*value
 
-	Hash uint64 // Values with the same hash are taken to be alike.
-	Size int    // It counts the value and all its parts.
-	Open bool   // It is set if the value mentions a parameter, so that a caller may know more.
-	Loop int    // It is the depth of the innermost loop in whose iterations the value may differ.
+	Hash            uint64 // Values with the same hash are taken to be alike.
+	Size            int    // It counts the value and all its parts.
+	DependsOnCaller bool   // It is set if the value mentions a parameter, so that a caller may know more.
+	Loop            int    // It is the depth of the innermost loop in whose iterations the value may differ.
 }
 
 type valueKind uint8
@@ -64,14 +64,14 @@ var (
 )
 
 func newValue(kind valueKind, text string, index int, parts ...*value) *value {
-	v := &value{Kind: kind, Text: text, Index: index, Parts: parts, Size: 1, Open: kind == kindParameter}
+	v := &value{Kind: kind, Text: text, Index: index, Parts: parts, Size: 1, DependsOnCaller: kind == kindParameter}
 	if kind == kindUnknown {
 		v.Loop = index
 	}
 	content := append(binary.AppendVarint(append(make([]byte, 0, 128), byte(kind)), int64(index)), text...)
 	for _, part := range parts {
 		content = binary.LittleEndian.AppendUint64(content, part.Hash)
-		v.Size, v.Open, v.Loop = v.Size+part.Size, v.Open || part.Open, max(v.Loop, part.Loop)
+		v.Size, v.DependsOnCaller, v.Loop = v.Size+part.Size, v.DependsOnCaller || part.DependsOnCaller, max(v.Loop, part.Loop)
 	}
 	if v.Size > maxValueSize {
 		return unknownAt(v.Loop)

@@ -77,7 +77,7 @@ type series struct {
 	keys    map[string]bool // It has the key of each trial so far.
 	healthy *healthyCall    // It is nil until the trial without faults has ended.
 
-	// A call need not repeat all that the healthy one did, so these have only what was really reached.
+	// A call may take another path than the one without faults, so these count only the points that were reached.
 	reached       int
 	failedActions []string
 }

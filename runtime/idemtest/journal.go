@@ -84,8 +84,8 @@ func (j faultyJournal) Begin(ctx context.Context, priority backend.Priority, iso
 		return nil, err
 	}
 	tx := &faultyJournalTx{Tx: inner, timeline: j.store.timeline}
-	if j.store.impatient.Load() {
-		tx.death = time.AfterFunc(patience, func() {
+	if j.store.killsStalled.Load() {
+		tx.killTimer = time.AfterFunc(stallLimit, func() {
 			j.store.stalls.Add(1)
 			_ = j.store.timeline.die()
 			_ = inner.Rollback(context.WithoutCancel(ctx))
@@ -96,8 +96,8 @@ func (j faultyJournal) Begin(ctx context.Context, priority backend.Priority, iso
 
 type faultyJournalTx struct {
 	journal.Tx
-	timeline *timeline
-	death    *time.Timer
+	timeline  *timeline
+	killTimer *time.Timer
 }
 
 func (t *faultyJournalTx) CommitStep(ctx context.Context, run journal.Call, step journal.Step, discard bool) error {
@@ -109,25 +109,25 @@ func (t *faultyJournalTx) CommitRemoval(ctx context.Context, run journal.Call) e
 }
 
 func (t *faultyJournalTx) commit(ctx context.Context, subject string, commit func() error) error {
-	t.spare()
+	t.stopTimer()
 	defer func() { _ = t.Tx.Rollback(ctx) }() // It matters only if the commit was not tried.
 	return t.timeline.pass(txCommit, subject, commit)
 }
 
 func (t *faultyJournalTx) Commit(ctx context.Context) error {
-	t.spare()
+	t.stopTimer()
 	return t.Tx.Commit(ctx)
 }
 
 func (t *faultyJournalTx) Rollback(ctx context.Context) error {
-	t.spare()
+	t.stopTimer()
 	return t.Tx.Rollback(ctx)
 }
 
-// spare keeps a transaction that has reached its end from being taken for one that waits.
-func (t *faultyJournalTx) spare() {
-	if t.death != nil {
-		t.death.Stop()
+// stopTimer keeps a transaction that has reached its end from being taken for one that waits.
+func (t *faultyJournalTx) stopTimer() {
+	if t.killTimer != nil {
+		t.killTimer.Stop()
 	}
 }
 

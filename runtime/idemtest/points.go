@@ -23,8 +23,8 @@ func (p failurePoint) isAtAction() bool {
 	return p.target != nil && (p.target.moment().kind == action || p.target.moment().kind == actionInTx)
 }
 
-// fixedPoints apply to every call. The first must be the one that frees a handler which
-// waits for its own transaction. The second shows what the call does without faults.
+// fixedPoints apply to every call, and their order matters. The first ends the transaction of a handler that
+// waits for its own locks, which would hang any other. The second shows what the call does when the server meets no fault.
 var fixedPoints = []failurePoint{
 	{when: "the server dies while the handler runs", fault: dieWhileRunning},
 	{when: "the reply is lost"},
@@ -58,7 +58,7 @@ const (
 
 // A way is one way to fail at a kind of moment. Its text is a format for the moment's subject.
 type way struct {
-	blow   blow
+	mishap mishap
 	when   string
 	advice string
 }
@@ -83,7 +83,7 @@ var waysToFail = map[momentKind][]way{
 		{failAfter, "%s takes effect, but its reply is lost", adviceAction},
 		{dieBefore, "the server dies before %s", adviceAction},
 	},
-	// A lost reply or a death would end the transaction, and other points cover that.
+	// A lost reply or a killTimer would end the transaction, and other points cover that.
 	actionInTx: {{failBefore, "%s fails", "the handler goes on after the error. Return it, so that the transaction rolls back"}},
 }
 
@@ -101,7 +101,7 @@ func pointsAround(moments []moment) (points []failurePoint) {
 			subject = fmt.Sprintf("%s (number %d)", subject, m.repeat+1)
 		}
 		for _, w := range waysToFail[m.kind] {
-			points = append(points, failurePoint{when: fmt.Sprintf(w.when, subject), target: &target{moments, position, w.blow}, advice: w.advice})
+			points = append(points, failurePoint{when: fmt.Sprintf(w.when, subject), target: &target{moments, position, w.mishap}, advice: w.advice})
 		}
 	}
 	return points

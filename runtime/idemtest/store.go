@@ -24,10 +24,10 @@ const (
 	meetDuplicate
 )
 
-// patience is how long dieWhileRunning lets a handler run. One that is blocked by
-// its own transaction's locks is freed then, and its write shows. One that is
-// only slow loses nothing but this attempt.
-const patience = 500 * time.Millisecond
+// stallLimit is how long dieWhileRunning lets a handler run before its transaction is rolled back.
+// A write through a pool that waits for that transaction's locks then goes through, and is
+// found. A handler that is only slow loses nothing but this attempt.
+const stallLimit = 500 * time.Millisecond
 
 var (
 	errInjected = errors.New("idemtest: a failure on purpose")
@@ -38,12 +38,12 @@ var (
 type faultyStore struct {
 	idem.Store
 	timeline                 *timeline
-	used, rolledBack, lapsed atomic.Bool
+	used, rolledBack, lapsed atomic.Bool // They say what has happened in this trial so far.
 
-	// While impatient is set, the transaction of a step or an answer function is
-	// ended once the patience has run out. stalls counts those.
-	impatient atomic.Bool
-	stalls    atomic.Int32
+	// While killsStalled is set, the transaction of a step or an answer function is
+	// rolled back after stallLimit. stalls counts those.
+	killsStalled atomic.Bool
+	stalls       atomic.Int32
 
 	// stepsRequest is nil unless the method has mode=steps. The first run gets its arguments from these bytes.
 	stepsRequest atomic.Pointer[[]byte]
@@ -54,6 +54,7 @@ type faultyStore struct {
 	duplicate func()
 }
 
+// arm sets the fault that the requests for key meet, and the function that sends a duplicate of them.
 func (s *faultyStore) arm(key string, f fault, duplicate func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -142,16 +143,16 @@ func (s faultyTxStore) Begin(ctx context.Context, claim idem.Claim) (idem.Tx, id
 	case dieAfterClaim:
 		return nil, idem.Record{}, errors.Join(errInjected, tx.Rollback(ctx))
 	case dieWhileRunning:
-		tx.death = time.AfterFunc(patience, func() { _ = inner.Rollback(ctx) })
+		tx.killTimer = time.AfterFunc(stallLimit, func() { _ = inner.Rollback(ctx) })
 	}
 	return tx, record, nil
 }
 
 type faultyTx struct {
 	idem.Tx
-	store *faultyStore
-	fault fault
-	death *time.Timer
+	store     *faultyStore
+	fault     fault
+	killTimer *time.Timer
 }
 
 func (t *faultyTx) Commit(ctx context.Context, commit idem.Commit) error {
@@ -170,8 +171,8 @@ func (t *faultyTx) Commit(ctx context.Context, commit idem.Commit) error {
 }
 
 func (t *faultyTx) Rollback(ctx context.Context) error {
-	if t.death != nil {
-		t.death.Stop()
+	if t.killTimer != nil {
+		t.killTimer.Stop()
 	}
 	t.store.rolledBack.Store(true)
 	return t.Tx.Rollback(ctx)

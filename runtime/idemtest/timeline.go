@@ -24,11 +24,11 @@ const (
 	actionInTx                     // It does so inside a transaction.
 )
 
-// A blow is what happens at a moment.
-type blow int
+// A mishap is what Check makes happen at a moment.
+type mishap int
 
 const (
-	noBlow blow = iota
+	noMishap mishap = iota
 	failBefore
 	failAfter
 	dieBefore
@@ -40,7 +40,7 @@ const (
 type target struct {
 	healthy  []moment
 	position int
-	blow     blow
+	mishap   mishap
 }
 
 func (t *target) moment() moment { return t.healthy[t.position] }
@@ -51,11 +51,11 @@ func (t *target) matches(m moment, position int) bool {
 	return m == t.moment() || m.kind == t.moment().kind && position >= t.position && !slices.Contains(t.healthy, m)
 }
 
-// A timeline notes the moments of one trial, and deals the blow at its target. A server
+// A timeline notes the moments of one trial, and causes the mishap at its target. A server
 // can't really be killed in a test, so a dead one is one whose every write and action fails.
 type timeline struct {
 	mu      sync.Mutex
-	target  *target // It is nil once the blow has been dealt.
+	target  *target // It is nil once the mishap has happened.
 	moments []moment
 	repeats map[moment]int
 	dead    bool
@@ -83,7 +83,7 @@ func (l *timeline) pass(kind momentKind, subject string, do func() error) error 
 	return do()
 }
 
-func (l *timeline) reach(m moment) blow {
+func (l *timeline) reach(m moment) mishap {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.dead {
@@ -94,9 +94,9 @@ func (l *timeline) reach(m moment) blow {
 	l.moments = append(l.moments, m)
 	if target := l.target; target != nil && target.matches(m, len(l.moments)-1) {
 		l.target = nil
-		return target.blow
+		return target.mishap
 	}
-	return noBlow
+	return noMishap
 }
 
 // die returns the error that the dead server's operations get.

@@ -28,13 +28,13 @@ type trial struct {
 	values *valueWatch
 	log    bytes.Buffer
 
-	before    tally
-	recovered bool // The first request left a steps call to the worker.
+	before    tally // It has the counts from before the call.
+	recovered bool  // The first request left a steps call to the worker.
 }
 
 func newTrial(s *series, point failurePoint) *trial {
 	store := &faultyStore{Store: s.Store, timeline: newTimeline(point.target)}
-	store.impatient.Store(point.fault == dieWhileRunning)
+	store.killsStalled.Store(point.fault == dieWhileRunning)
 	return &trial{series: s, failurePoint: point, store: store, values: newValueWatch(s.MayDiffer)}
 }
 
@@ -107,7 +107,7 @@ func (t *trial) start(ctx context.Context) (err error) {
 }
 
 // drive sends a request into the fault, has the call finished, and returns its final answer.
-// Requests get ctx, and the worker gets bare.
+// Requests get ctx. The worker gets bare, which has none of the request's values.
 func (t *trial) drive(ctx, bare context.Context, req idem.Request) (answer idem.Response, _ error) {
 	if err := t.sendFirst(ctx, req); err != nil {
 		return answer, err
@@ -201,7 +201,7 @@ func (t *trial) finishStoredCalls(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	const maxIdleRounds = 5 // Faults can take three.
+	const maxIdleRounds = 5 // The faults of one trial can make three rounds finish nothing.
 	err = drain(ctx, j, maxIdleRounds, func() error { return t.runWorker(ctx) })
 	unfinished, ok := errors.AsType[*unfinishedError](err)
 	switch {
@@ -217,9 +217,9 @@ func (t *trial) finishStoredCalls(ctx context.Context) error {
 	return err
 }
 
-// runWorker runs the calls that are due. It also tells a function that waits for its own
-// transaction from one that is slow: when the transaction is ended under the first kind,
-// its write goes through. That shows on the second time, when earlier steps no longer run.
+// runWorker runs the calls that are due. It also finds a step or an answer function that writes through
+// a pool, and so waits for its own transaction's locks. When that transaction is rolled back, the write goes
+// through and the counts change. That is judged only at a later stall, when no earlier step can have changed them.
 func (t *trial) runWorker(ctx context.Context) error {
 	stalls, passed := t.store.stalls.Load(), len(t.store.timeline.passed())
 	before, err := t.count(ctx)
@@ -232,60 +232,10 @@ func (t *trial) runWorker(ctx context.Context) error {
 	if stalls == 0 || t.store.stalls.Load() == stalls {
 		return nil
 	}
-	t.store.impatient.Store(false)
+	t.store.killsStalled.Store(false)
 	change, err := t.changeSince(ctx, before)
 	if err == nil && len(change) > 0 && len(t.store.timeline.passed()) == passed {
 		return fmt.Errorf("the transaction of a step or an answer function rolled back, but %s: %s", change, adviceFunction)
 	}
 	return err
-}
-
-// lockedText is how SQLite says that a write has waited too long.
-const lockedText = "database is locked"
-
-// checkAnswer fails unless the answer is the one that the case wants, or one that the fault explains.
-func (t *trial) checkAnswer(answer idem.Response) error {
-	problem, log := answer.Problem, strings.TrimSpace(t.log.String())
-	final := problem != nil && problem.Recorded
-	switch {
-	case !t.store.used.Load() && problem == nil:
-		return errors.New("the server did not use the store that NewServer was given")
-	case t.resolved && final && problem.Is(idem.ErrAborted), !t.resolved && t.isUsualAnswer(problem):
-		return nil
-	case final && problem.Is(idem.ErrIndeterminate) && t.store.lapsed.Load():
-		return nil // The method has rerun=false.
-	case final && t.isAtAction():
-		return nil // A handler may give up when its action fails, as long as the answer is true.
-	case strings.Contains(log, lockedText):
-		return fmt.Errorf("the database was locked: %s. The server logged:\n%s", adviceLocked, log)
-	case t.recovered && t.healthy != nil:
-		return fmt.Errorf("a worker finished the call with %s, unlike a call without faults. %s", describe(answer), adviceBare)
-	case t.WantErr != nil:
-		return fmt.Errorf("sent again without faults, the call got %s, and the case wants the final error %q", describe(answer), t.WantErr.Error())
-	case log != "":
-		return fmt.Errorf("sent again without faults, the call got %s. The server logged:\n%s", describe(answer), log)
-	}
-	return fmt.Errorf("sent again without faults, the call got %s; Check needs one that succeeds, unless the case has a WantErr", describe(answer))
-}
-
-// isUsualAnswer reports whether a call without faults ends so. A nil problem is a success.
-func (t *trial) isUsualAnswer(problem *idem.Problem) bool {
-	if t.WantErr == nil || problem == nil {
-		return t.WantErr == nil && problem == nil
-	}
-	return problem.Recorded && (t.healthy == nil || t.healthy.code == problem.Code)
-}
-
-func codeOf(problem *idem.Problem) string {
-	if problem == nil {
-		return ""
-	}
-	return problem.Code
-}
-
-func describe(response idem.Response) string {
-	if response.Problem != nil {
-		return fmt.Sprintf("the error %q", response.Problem)
-	}
-	return fmt.Sprintf("the result %.200q", response.Body)
 }

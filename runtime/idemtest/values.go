@@ -78,8 +78,8 @@ func (w *valueWatch) checkServed(request, result []byte) error {
 			return d.explain("the handler changed %s from %s to %s", "the request", adviceChanged)
 		}
 	}
-	// A result is read back from its record, so only its text tells it from those of parallel tests.
-	// If all that have this text lost something, so did ours.
+	// A result is read back from its record, so only its JSON tells it apart from those of parallel
+	// tests. It is known to have lost something only if every result with that JSON has.
 	if losses := w.results[string(result)]; len(losses) > 0 && !slices.Contains(losses, nil) {
 		return losses[0]
 	}

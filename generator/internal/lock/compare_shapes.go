@@ -59,7 +59,7 @@ type shapePair struct {
 func (c *comparison) shapes(old, now shape, at place) {
 	oldDefinition, oldIsNamed := c.old.definition(old)
 	nowDefinition, nowIsNamed := c.now.definition(now)
-	if oldIsNamed && nowIsNamed || oldDefinition.same != "" || nowDefinition.same != "" {
+	if oldIsNamed && nowIsNamed || oldDefinition.underlying != "" || nowDefinition.underlying != "" {
 		pair := shapePair{c.old, c.now, old, now, at.use}
 		if c.compared[pair] {
 			return
@@ -69,8 +69,8 @@ func (c *comparison) shapes(old, now shape, at place) {
 	oldContainer, oldElem := old.unwrap()
 	nowContainer, nowElem := now.unwrap()
 	switch {
-	case oldDefinition.same != "" || nowDefinition.same != "":
-		c.shapes(cmp.Or(oldDefinition.same, old), cmp.Or(nowDefinition.same, now), at)
+	case oldDefinition.underlying != "" || nowDefinition.underlying != "":
+		c.shapes(cmp.Or(oldDefinition.underlying, old), cmp.Or(nowDefinition.underlying, now), at)
 	case oldDefinition.members != nil && nowDefinition.members != nil:
 		c.members(oldDefinition.members, nowDefinition.members, at)
 	case oldDefinition.values != nil && nowDefinition.values != nil:
@@ -96,7 +96,7 @@ func (c *comparison) changed(old, now shape, at place) {
 	c.addf(at.of, "%s was %s and is now %s, so %s; keep its type, and put the new one in a new member or method", at.path, cmp.Or(old, empty), cmp.Or(now, empty), ifChanged[at.use])
 }
 
-// definition looks s up, and reports whether it is a name of the lock's. The empty shape counts as one.
+// definition looks s up, among the lock's types. The empty shape is a struct without members.
 func (l *Lock) definition(s shape) (definition, bool) {
 	if s == "" {
 		return definition{members: map[string]shape{}}, true
@@ -105,21 +105,22 @@ func (l *Lock) definition(s shape) (definition, bool) {
 	return d, ok
 }
 
-// members lets members be added: a zero value is no part of a fingerprint, and a replay leaves a new member zero.
+// members compares the members that a struct had. Adding one is harmless, since a zero value
+// is no part of a fingerprint, and a replay leaves a new member zero.
 func (c *comparison) members(old, now map[string]shape, owner place) {
 	for _, name := range sortedKeys(old) {
 		at := owner.inside("." + name)
 		was, is := old[name].without(unfingerprinted), now[name].without(unfingerprinted)
-		wasCounted, isCounted := was == old[name], is == now[name]
+		wasFingerprinted, isFingerprinted := was == old[name], is == now[name]
 		switch {
-		case at.use == fingerprintedRequest && !wasCounted && (is == "" || !isCounted): // No record has any trace of it.
+		case at.use == fingerprintedRequest && !wasFingerprinted && (is == "" || !isFingerprinted): // It was neither stored nor fingerprinted, so it may change freely.
 		case is == "":
 			c.addf(at.of, "%s is gone, so %s; keep a member with the JSON name %q", at.path, ifGone[at.use], name)
-		case at.use.isRequest() && wasCounted && !isCounted:
+		case at.use.isRequest() && wasFingerprinted && !isFingerprinted:
 			c.addf(at.of, "%s has left the fingerprint, so %s; keep it in", at.path, ifGone[fingerprintedRequest])
-		case at.use.isRequest() && !wasCounted && isCounted:
+		case at.use.isRequest() && !wasFingerprinted && isFingerprinted:
 			c.addf(at.of, "%s has joined the fingerprint, so %s; keep it out", at.path, ifGone[fingerprintedRequest])
-		case c.now.isOptional(is) && !c.old.isOptional(was): // A zero that counted as unset would now count as set, or arrive as nil.
+		case c.now.isOptional(is) && !c.old.isOptional(was): // A fingerprint leaves out a zero, but not a pointer to one.
 			c.changed(was, is, at)
 		default:
 			c.shapes(was, is, at)
@@ -128,7 +129,7 @@ func (c *comparison) members(old, now map[string]shape, owner place) {
 }
 
 func (l *Lock) isOptional(s shape) bool {
-	container, _ := cmp.Or(l.Types[string(s)].same, s).unwrap()
+	container, _ := cmp.Or(l.Types[string(s)].underlying, s).unwrap()
 	return container == optional
 }
 

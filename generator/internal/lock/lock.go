@@ -1,6 +1,6 @@
 // Package lock notes what stored records depend on in a declaration, and finds the changes that would break them.
 //
-// A lock speaks only of what reaches the store: wire names and JSON. So Go names may change freely,
+// A lock lists only what reaches the store: wire names and JSON. So Go names may change freely,
 // and a service may move from a Go file to a spec.
 package lock
 

@@ -126,9 +126,9 @@ func (r *reader) definitions(n *yaml.Node) map[string]definition {
 			}
 			slices.Sort(d.values)
 		default:
-			// Only a container is listed in this way, which also rules out a name that stands for itself.
-			if d.same = r.shape(e); r.typeNames[string(d.same)] {
-				r.Problemf(e.Value, "%s is only another name for %s; %s", e.Name, d.same, restore)
+			// Only a list, a map or a pointer is defined by a shape. A bare name could lead back to itself, and comparing it would never end.
+			if d.underlying = r.shape(e); r.typeNames[string(d.underlying)] {
+				r.Problemf(e.Value, "%s is only another name for %s; %s", e.Name, d.underlying, restore)
 			}
 		}
 		definitions[e.Name] = d

@@ -55,9 +55,9 @@ func (s shape) without(container string) shape {
 // A definition is a type that the lock lists by name. Exactly one of its fields is set.
 // The names are only for reference: types are compared by their definitions.
 type definition struct {
-	members map[string]shape // of a struct, by JSON name
-	values  []string         // of an enum, sorted
-	same    shape            // of a named slice, map or pointer, which may contain itself
+	members    map[string]shape // of a struct, by JSON name
+	values     []string         // of an enum, sorted
+	underlying shape            // of a named slice, map or pointer, which may contain itself
 }
 
 // MarshalYAML implements yaml.Marshaler.
@@ -68,7 +68,7 @@ func (d definition) MarshalYAML() (any, error) {
 	case d.values != nil:
 		return d.values, nil
 	}
-	return d.same, nil
+	return d.underlying, nil
 }
 
 // A shapeWriter turns Go types into shapes, and collects the definitions that they name.
@@ -129,7 +129,7 @@ func (w *shapeWriter) of(t types.Type, place string) shape {
 		return w.define(t, place, func(name string) definition { return definition{members: w.members(u, name)} })
 	}
 	if _, named := t.(*types.Named); named {
-		return w.define(t, place, func(name string) definition { return definition{same: w.container(t.Underlying(), name)} })
+		return w.define(t, place, func(name string) definition { return definition{underlying: w.container(t.Underlying(), name)} })
 	}
 	return w.container(t, place)
 }
