@@ -17,6 +17,14 @@ import (
 
 // Analyzer reports what a handler does outside its transaction or its steps, a key or a
 // step name that a loop uses for different items, and a handler that changes its arguments.
+// It finds handlers through the generated code, and so also reports a service that has none yet.
+//
+// It does not report reads. SQL is judged by its text; if that is not known, Exec is a write and
+// Query a read. GET, HEAD and OPTIONS are reads, and so is a gRPC method or library function whose
+// name begins with a word such as Get, List or Search. Nor does it report a loop that retries one
+// request, a helper that uses the pool after finding no transaction, the work of idem.AfterCommit
+// or sync.Once, or a handler that only tidies an argument or returns it. It stops after 1,000
+// effects in a function and its callees, and after 20 that reach one line with different arguments.
 var Analyzer = &analysis.Analyzer{
 	Name: "idemvet",
 	Doc: `find effects that a retry would repeat or lose

@@ -87,6 +87,7 @@ func TestOneKeyInALoop(t *testing.T)               { check(t, "testdata/loops") 
 func TestChangedArguments(t *testing.T)            { check(t, "testdata/arguments") }
 func TestComments(t *testing.T)                    { check(t, "testdata/comments") }
 func TestServiceDeclaredInYAML(t *testing.T)       { check(t, "testdata/spec") }
+func TestServiceWithoutGeneratedCode(t *testing.T) { check(t, "testdata/ungenerated") }
 
 func TestMistakesInTheWiring(t *testing.T) {
 	check(t, "testdata/shop")

@@ -54,6 +54,7 @@ func newProgram(pass *analysis.Pass) *program {
 			continue
 		}
 		p.readComments(file)
+		p.checkGenerated(file)
 		for _, decl := range file.Decls {
 			if decl, ok := decl.(*ast.FuncDecl); ok && decl.Body != nil && decl.Name.Name != "_" {
 				p.add(builder.FuncValue(pass.TypesInfo.Defs[decl.Name].(*types.Func)))

@@ -1,9 +1,11 @@
 package idemvet
 
-// This file finds the functions that the runtime runs. It reads no declaration: generated code hands
-// each of them to the runtime together with its mode, whether the service was declared in Go or in YAML.
+// This file finds the functions that the runtime runs. It does not read their modes from declarations: generated
+// code hands each of them to the runtime together with its mode, whether the service was declared in Go or in YAML.
 
 import (
+	"cmp"
+	"go/ast"
 	"go/types"
 	"slices"
 	"strings"
@@ -115,6 +117,28 @@ func (f *follower) keysUsedByClient(call *ssa.CallCommon, args []*value) []effec
 	}
 	client := "(*" + service.Pkg().Path() + "." + service.Name() + "Client)." + call.Method.Name()
 	return slices.DeleteFunc(f.enter(f.summaryOf(client), args).effects, func(e effect) bool { return e.Action != actionKey })
+}
+
+// checkGenerated reports a service that has no generated code yet. Its handlers
+// can't be found without that, and silence would look as if they had passed.
+func (p *program) checkGenerated(file *ast.File) {
+	isDirective := func(comment *ast.Comment) bool { return strings.Fields(comment.Text)[0] == "//idem:service" }
+	for _, decl := range file.Decls {
+		group, ok := decl.(*ast.GenDecl)
+		if !ok {
+			continue
+		}
+		for _, spec := range group.Specs {
+			declared, ok := spec.(*ast.TypeSpec)
+			if !ok {
+				continue
+			}
+			doc, name := cmp.Or(declared.Doc, group.Doc), declared.Name.Name
+			if doc != nil && slices.ContainsFunc(doc.List, isDirective) && p.pass.Pkg.Scope().Lookup(name+"Server") == nil && !p.isIgnored(declared.Pos()) {
+				p.pass.Reportf(declared.Pos(), "%s has no generated code, so its handlers can't be checked; run idemgen first", name)
+			}
+		}
+	}
 }
 
 // checkImplementations checks each type of the package as if it were passed to the server of each service

@@ -59,8 +59,16 @@ type Case struct {
 // know of an effect that the case does not count, or of a path that the call does not take.
 // When it passes, it logs the actions that it made fail.
 //
+// A prepared statement or a nested transaction fails only as it is begun, and an action in a loop
+// fails on its first three turns. A killed server is one whose writes and actions all fail, so
+// what the implementation keeps in memory survives.
+//
 // It also names a field of the request or the result that does not arrive as it
 // was sent, and one that the handler changes in its arguments.
+// Only the values that Call sends are compared, so fill in every field and use large amounts.
+// Unexported fields count, and those tagged json:"-" do not. A nil and an empty slice agree, a
+// value in an any counts as its JSON, and a type that marshals itself is asked through its Equal,
+// Cmp, Compare or SQL Value method. The values of a method with its own Codec are not compared.
 func Check(tb testing.TB, c Case) {
 	tb.Helper()
 	series := &series{Case: c, keys: map[string]bool{}}
