@@ -16,6 +16,10 @@ type flavor struct {
 	skipLocked   string
 	onSameStep   string // It starts the assignments for a step that is already there.
 
+	// stepOrder sorts a call's steps by when they started. SQLite's clock counts only
+	// milliseconds, in which several steps can start, so there the order of insertion is used.
+	stepOrder string
+
 	// byIndex, if set, runs first in the journal's own transactions, and makes the planner use
 	// indexes. The table is tiny until an outage fills it, so a plan that was cached before
 	// the outage would scan the whole table.
@@ -29,16 +33,16 @@ type flavor struct {
 var flavors = map[string]flavor{
 	"postgres": {
 		indexableNow: `now()`, shareLock: ` FOR SHARE`, updateLock: ` FOR UPDATE`, skipLocked: ` FOR UPDATE SKIP LOCKED`,
-		onSameStep: `ON CONFLICT (call_id, name) DO UPDATE SET`,
-		byIndex:    `SELECT set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true)`,
-		anyID:      `id = ANY (string_to_array($1, ','))`,
+		onSameStep: `ON CONFLICT (call_id, name) DO UPDATE SET`, stepOrder: `started, name`,
+		byIndex: `SELECT set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true)`,
+		anyID:   `id = ANY (string_to_array($1, ','))`,
 	},
 	"mysql": {
 		dueIndex: ` FORCE INDEX (queue_due)`, shareLock: ` LOCK IN SHARE MODE`, updateLock: ` FOR UPDATE`, skipLocked: ` FOR UPDATE SKIP LOCKED`,
-		onSameStep: `ON DUPLICATE KEY UPDATE`,
+		onSameStep: `ON DUPLICATE KEY UPDATE`, stepOrder: `started, name`,
 	},
 	// A transaction holds the only write lock from its start, so it needs no others.
-	"sqlite": {onSameStep: `ON CONFLICT (call_id, name) DO UPDATE SET`},
+	"sqlite": {onSameStep: `ON CONFLICT (call_id, name) DO UPDATE SET`, stepOrder: `rowid`},
 }
 
 // statements holds the SQL for one store's tables.
@@ -99,7 +103,7 @@ func newStatements(dialect backend.Dialect) *statements {
 
 		&s.readToken: `SELECT token FROM idem_records_pending WHERE id = $1`,
 		&s.lockCall:  selectCalls + ` WHERE id = $1` + s.updateLock,
-		&s.readSteps: `SELECT name, kind, result, ` + micros("started", "updated") + ` FROM idem_records_steps WHERE call_id = $1 ORDER BY started, name`,
+		&s.readSteps: `SELECT name, kind, result, ` + micros("started", "updated") + ` FROM idem_records_steps WHERE call_id = $1 ORDER BY ` + s.stepOrder,
 		&s.renew:     `UPDATE idem_records_pending SET due = ` + fromNow("$3") + ` WHERE id = $1 AND token = $2`,
 		&s.release: `UPDATE idem_records_pending SET token = $3, due = ` + fromNow("$4") + `, queue = $5, last_error = $6, answer = $7
 			WHERE id = $1 AND token = $2`,
