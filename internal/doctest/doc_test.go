@@ -114,7 +114,7 @@ func anchors(page string) (names []string) {
 	return names
 }
 
-var qualifiedName = regexp.MustCompile(`\b(idem\w*|\w+store|retry|snowflake|uuidkey|idservice|storetest)\.([A-Z]\w*)`)
+var qualifiedName = regexp.MustCompile(`\b(idem\w*|durable|\w+store|retry|snowflake|uuidkey|idservice|storetest)\.([A-Z]\w*)`)
 
 func TestNamesInProseExist(t *testing.T) {
 	api := read(t, "api.txt")

@@ -211,4 +211,6 @@ go get -tool github.com/idemgen/idemgen/cmd/idemgen@main`)
 	if goMod := testfile.Read(t, term.dir+"/go.mod"); !strings.Contains(goMod, version) || strings.Contains(goMod, "replace") {
 		t.Errorf("go.mod does not require the installed version:\n%s", goMod)
 	}
+	term.followReadme()
+	term.followTutorial()
 }

@@ -1,3 +1,4 @@
+-- +goose Up
 -- DDL does not roll back here, so each statement is safe to repeat. Times are UTC.
 
 -- A row is an unfinished steps call, or a call in an outbox. A worker takes it when it

@@ -1,3 +1,4 @@
+-- +goose Up
 -- A row is an unfinished steps call, or a call in an outbox. A worker takes it when it
 -- is due. A row that is never due, or is past its deadline, is stuck.
 CREATE TABLE idem_records_pending (

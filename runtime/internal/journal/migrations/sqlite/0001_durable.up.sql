@@ -1,3 +1,4 @@
+-- +goose Up
 -- Times are microseconds since 1970 UTC.
 
 -- A row is an unfinished steps call, or a call in an outbox. A worker takes it when it

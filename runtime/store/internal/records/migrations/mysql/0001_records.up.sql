@@ -1,3 +1,4 @@
+-- +goose Up
 -- DDL does not roll back here, so each statement is safe to repeat.
 -- Times are UTC. IDs are binary, because collations fold case or trailing spaces.
 -- Every update raises the revision, so that the row always counts as changed.

@@ -1,3 +1,4 @@
+-- +goose Up
 -- The fixed-width columns come first, so that no row carries padding.
 CREATE TABLE idem_records (
     token       bigint      NOT NULL,

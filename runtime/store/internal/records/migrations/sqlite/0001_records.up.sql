@@ -1,3 +1,4 @@
+-- +goose Up
 -- Times are microseconds since 1970 UTC.
 CREATE TABLE idem_records (
     call_key    BLOB    NOT NULL,
