@@ -19,7 +19,7 @@ export GORACE ?= atexit_sleep_ms=0
 # Packages that the race detector would only slow down. None of them links a database driver or
 # gRPC, so those are compiled once. Every package that is not listed here runs with the detector.
 SEQUENTIAL := ./cmd/... ./generator/... ./runtime/internal/durablesim ./templates/...
-SEQUENTIAL_INTERNAL := ./apitest ./doctest ./goldentest ./simulation
+SEQUENTIAL_INTERNAL := ./apitest ./goldentest ./simulation
 LONG_INTERNAL := ./browsertest ./fleettest ./installtest ./openapitest ./soak ./valuetest
 
 # $(call all_but,MODULE,PATTERNS) lists the other packages of a module.
@@ -32,12 +32,14 @@ SOAK ?= 2m
 
 .PHONY: test test-long long-on-servers test-jsonv2 test-cluster demo generate check api soak bench
 
+# Go's test cache does not notice changes to files outside a module, such as the manual. Hence -count=1.
 test:
 	go test $(TEST) $(SEQUENTIAL)
 	go test -C internal $(TEST) $(SEQUENTIAL_INTERNAL)
+	go test -C internal $(TEST) -count=1 ./doctest
 	@echo go test -race: the other packages
 	@go test $(RACE) $(TEST) $(call all_but,.,$(SEQUENTIAL))
-	@$(WITH_SERVERS) go test $(RACE) $(TEST) $(call all_but,internal,$(SEQUENTIAL_INTERNAL) $(LONG_INTERNAL))
+	@$(WITH_SERVERS) go test $(RACE) $(TEST) $(call all_but,internal,./doctest $(SEQUENTIAL_INTERNAL) $(LONG_INTERNAL))
 
 # The generator and the simulations do start goroutines, so they meet the race detector here.
 test-long: test-jsonv2
@@ -48,8 +50,8 @@ test-long: test-jsonv2
 
 # examples/integrations requires the newest go-redis, so the Redis tests run there once more.
 long-on-servers:
-	go test -C internal $(RACE) $(TEST) $(LONG_INTERNAL)
-	go test -C examples/integrations $(RACE) $(TEST) ./...
+	go test -C internal $(RACE) $(TEST) -count=1 $(LONG_INTERNAL)
+	go test -C examples/integrations $(RACE) $(TEST) -count=1 ./...
 	go test -C examples/integrations $(RACE) $(TEST) -run Redis github.com/idemgen/idemgen/internal/storetests
 	go test -C bench $(TEST) ./...
 
