@@ -45,9 +45,17 @@ func WithServerOptions(opts ...idem.ServerOption) MiddlewareOption { return serv
 // verb, path, query or body it is refused. That includes a request that follows a
 // 307 or 308, so put middleware that redirects, as for a trailing slash, outside this one.
 //
+// Requests are compared without regard to escapes, JSON's white space, a multipart boundary, or
+// the order of members and fields, unless those share a name. The spelling of a number counts,
+// and so do a zero against an absent member, a part's headers, and every byte of any other body.
+//
 // A response is held back until it is recorded, so a handler can't flush or hijack.
 // 2xx and 3xx are recorded as successes, and 4xx as failures. But 401, 403, 404, 405, 408,
 // 409, 425, 429, 5xx and a panic are passed on unrecorded, and a retry runs the handler again.
+//
+// A replay lacks Set-Cookie, hop-by-hop headers and trailers. Compression is best placed outside
+// the middleware. Inside it, Accept-Encoding offers at most gzip, which is undone for a retry that
+// does not accept it. A panic is logged with its stack, and then goes on to your recovery middleware.
 //
 // The handler's context outlives a caller who leaves, and ends after dedupe.HandlerTimeout.
 func NewMiddleware(store idem.Store, scope idem.Scope, dedupe idem.Dedupe, opts ...MiddlewareOption) (func(http.Handler) http.Handler, error) {

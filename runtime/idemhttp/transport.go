@@ -48,6 +48,10 @@ type transport struct {
 
 // NewTransport returns a transport to the server at baseURL, which may have a
 // path prefix. If baseURL is not an HTTP URL, every call fails and says so.
+//
+// Without [WithClient], transports share a pool of 128 idle connections per host. A dial or a TLS
+// handshake may take 10 seconds, and a silent HTTP/2 connection is dropped after 7.5. After a
+// timeout, the next request is the last on its connection, which may be dead.
 func NewTransport(baseURL string, opts ...TransportOption) idem.Transport {
 	t := &transport{client: http.Client{Transport: sharedPool()}, maxBytes: defaultMaxBytes}
 	for _, opt := range opts {
