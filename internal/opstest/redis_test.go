@@ -3,6 +3,7 @@ package opstest
 import (
 	"context"
 	"maps"
+	"strconv"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -53,5 +54,26 @@ func TestOperatorOnRedis(t *testing.T) {
 	}
 	if left, receipt := readFirstPage(t, admin).Calls, call(oncall.Payout, "a*"); len(left) > 0 || receipt.ID != 4 {
 		t.Errorf("after the settlements, the page has %+v and a caller gets %+v", left, receipt)
+	}
+}
+
+// A scan reads short records with their page, and long ones by themselves.
+func TestScanOfRedisYieldsWholeReplies(t *testing.T) {
+	t.Parallel()
+	client := redis.NewClient(&redis.Options{Addr: testdb.NewServer(t, testdb.Redis, testdb.Options{}).Addr()})
+	defer func() { sqltest.Must(t, client.Close()) }()
+	store, want, got := redisstore.New(client, redisstore.WithTimeout(sqltest.Patience)), map[string]int{}, map[string]int{}
+	for size := 3900; size < 4200; size++ {
+		claim := sqltest.Claim(strconv.Itoa(size))
+		claim.State, claim.Reply, want[claim.ID.Key] = idem.StateAnswered, make([]byte, size), size
+		_, err := store.Insert(t.Context(), claim)
+		sqltest.Must(t, err)
+	}
+	for record, err := range store.Scan(t.Context(), idem.Filter{}) {
+		sqltest.Must(t, err)
+		got[record.ID.Key] = len(record.Reply)
+	}
+	if !maps.Equal(got, want) {
+		t.Errorf("the lengths of the replies are %v", got)
 	}
 }

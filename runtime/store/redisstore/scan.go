@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -13,7 +14,13 @@ import (
 	"github.com/idemgen/idemgen/runtime/internal/setup"
 )
 
-const scanPage = 500
+const (
+	scanPage = 500
+
+	// shortValue is the length below which a scan reads a record together with the rest of its page.
+	// A longer one gets a round trip of its own, so that a page never takes much memory.
+	shortValue = 4 << 10
+)
 
 var quotePattern = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
 
@@ -22,8 +29,11 @@ var quotePattern = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[
 // miss one that a cluster is moving to another node.
 func (s *Store) Scan(ctx context.Context, filter idem.Filter) iter.Seq2[idem.Record, error] {
 	return func(yield func(idem.Record, error) bool) {
-		err := s.walk(ctx, filter, func(id idem.RecordID) bool {
-			record, err := s.Get(ctx, id)
+		err := s.walk(ctx, filter, func(id idem.RecordID, now, value string) bool {
+			record, err := decode(id, []string{now, value})
+			if err != nil { // The page did not bring the whole value, or it is corrupt.
+				record, err = s.Get(ctx, id)
+			}
 			if err != nil {
 				yield(idem.Record{}, err)
 				return false
@@ -37,8 +47,9 @@ func (s *Store) Scan(ctx context.Context, filter idem.Filter) iter.Seq2[idem.Rec
 	}
 }
 
-// walk visits the IDs that may match, until visit returns false.
-func (s *Store) walk(ctx context.Context, filter idem.Filter, visit func(idem.RecordID) bool) error {
+// walk visits the IDs that may match, until visit returns false. With each it gives the
+// server's time and the record's value, which is empty if that has to be read by itself.
+func (s *Store) walk(ctx context.Context, filter idem.Filter, visit func(id idem.RecordID, now, value string) bool) error {
 	if err := setup.FaultOf(s); err != nil {
 		return err
 	}
@@ -52,8 +63,8 @@ func (s *Store) walk(ctx context.Context, filter idem.Filter, visit func(idem.Re
 			if err != nil {
 				return err
 			}
-			for _, key := range next.keys {
-				if id, ours := s.idOf(key); ours && !visit(id) {
+			for i, key := range next.keys {
+				if id, ours := s.idOf(key); ours && !visit(id, next.now, next.values[i]) {
 					return nil
 				}
 			}
@@ -86,8 +97,9 @@ func (s *Store) masters(ctx context.Context) (masters []redis.Cmdable, err error
 }
 
 type page struct {
-	keys   []string
-	cursor uint64
+	keys, values []string
+	now          string // It is the server's time in Unix microseconds.
+	cursor       uint64
 }
 
 func (s *Store) readPage(ctx context.Context, master redis.Cmdable, cursor uint64, filter idem.Filter) (page, error) {
@@ -100,22 +112,28 @@ func (s *Store) readPage(ctx context.Context, master redis.Cmdable, cursor uint6
 	}
 	pattern := quotePattern.Replace(s.prefix) + key + ":" + scope + ":*:*"
 	keys, cursor, err := master.ScanType(ctx, cursor, pattern, scanPage, "string").Result()
-	if err != nil || !filter.Unanswered {
-		return page{keys, cursor}, err
+	next := page{cursor: cursor}
+	if err != nil || len(keys) == 0 {
+		return next, err
 	}
 
-	// Nearly all records are answered, and one round trip rules out a page of them.
-	const answered = version + kindAnswered
-	pipeline, kinds := master.Pipeline(), make([]*redis.StringCmd, len(keys))
+	// The time is read first, so that a lease which is renewed meanwhile can't seem to have lapsed.
+	pipeline, values := master.Pipeline(), make([]*redis.StringCmd, len(keys))
+	clock := pipeline.Time(ctx)
 	for i, key := range keys {
-		kinds[i] = pipeline.GetRange(ctx, key, 0, int64(len(answered)-1))
+		values[i] = pipeline.GetRange(ctx, key, 0, shortValue-1)
 	}
-	_, _ = pipeline.Exec(ctx) // An error only means that a key is not ruled out, and is read in full.
-	next := page{cursor: cursor}
-	for i, kind := range kinds {
-		if kind.Val() != answered {
-			next.keys = append(next.keys, keys[i])
+	_, _ = pipeline.Exec(ctx) // An error only means that a record is read by itself.
+	next.now = strconv.FormatInt(clock.Val().UnixMicro(), 10)
+	for i, key := range keys {
+		value := values[i].Val()
+		if filter.Unanswered && strings.HasPrefix(value, version+kindAnswered) {
+			continue
 		}
+		if len(value) == shortValue || clock.Err() != nil {
+			value = ""
+		}
+		next.keys, next.values = append(next.keys, key), append(next.values, value)
 	}
 	return next, nil
 }
