@@ -4,6 +4,14 @@
 //
 // Run [Migrate] once, give [New]'s store to a server, and write through
 // [Store.DB] in handlers.
+//
+// A claim takes a transaction-level advisory lock on a 63-bit hash of its ID, so that a
+// duplicate need not wait. It sets idle_in_transaction_session_timeout to the handler's
+// timeout plus a second, so that the key is freed even if its holder's host goes silent.
+//
+// In a handler with claim=last, and in a transaction of package durable, BEGIN travels with the
+// first statement. A pgx tracer therefore sees that statement as part of a batch. The store
+// can't see what is done through the Conn of a query's rows, so never commit through that.
 package pgxstore
 
 import (
@@ -92,7 +100,8 @@ func (s *Store) Scan(ctx context.Context, filter idem.Filter) iter.Seq2[idem.Rec
 	return s.records.Scan(ctx, filter)
 }
 
-// Purge removes all expired records, in small batches, and returns their number.
+// Purge removes all expired records, and returns their number. It deletes 16 to 500 of them
+// in a transaction, and passes over rows that are in use.
 func (s *Store) Purge(ctx context.Context) (int64, error) {
 	return s.purger.Purge(ctx)
 }

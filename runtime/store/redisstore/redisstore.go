@@ -5,6 +5,11 @@
 // evicts, when it fails over to a replica, and when it restarts without an
 // append-only file. Set maxmemory-policy to noeviction, and prefer a SQL store
 // where a second run is not acceptable.
+//
+// A record is one string under PREFIX:KEY:SCOPE:SERVICE:METHOD, whose last four parts are
+// URL-escaped. It is always read from a master. A first call costs two round trips, and one
+// more for each renewal of its lease. A replay costs one. An AutoPipeliner works, but a Scan
+// through one needs the INFO command, and is refused on a cluster.
 package redisstore
 
 import (

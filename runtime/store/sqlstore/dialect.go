@@ -17,8 +17,18 @@ type Dialect int
 // The dialects.
 const (
 	SQLite Dialect = iota + 1
+
+	// Postgres holds a claim as package pgxstore describes.
 	Postgres
-	MySQL // It also serves MariaDB, alone or in a Galera cluster.
+
+	// MySQL also serves MariaDB, alone or in a Galera cluster. A claim lowers the session's
+	// wait_timeout to the handler's timeout plus a second, and restores it afterwards.
+	// On Oracle's MySQL it also takes a GET_LOCK.
+	//
+	// [New] refuses these settings, and says how to change them: autocommit off, a
+	// completion_type other than NO_CHAIN, EMPTY_STRING_IS_NULL, a character_set_connection
+	// that is not the client's, and binlog_format=STATEMENT.
+	MySQL
 )
 
 // An engine is what differs between kinds of database. See [fullEngine] for the rest.

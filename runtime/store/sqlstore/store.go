@@ -95,7 +95,8 @@ func (s *Store) Scan(ctx context.Context, filter idem.Filter) iter.Seq2[idem.Rec
 	return s.records.Scan(ctx, filter)
 }
 
-// Purge removes all expired records, in small batches, and returns their number.
+// Purge removes all expired records, and returns their number. It deletes 16 to 500 of them
+// in a transaction, and passes over rows that are in use.
 func (s *Store) Purge(ctx context.Context) (int64, error) {
 	return s.purger.Purge(ctx)
 }

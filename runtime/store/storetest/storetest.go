@@ -59,7 +59,7 @@ type check struct {
 // many checks only wait for a lease.
 const concurrentChecks = 4
 
-// Run runs the suite as subtests of t.
+// Run runs the suite as subtests of t. They are grouped under Store, TxStore, lease, tx and claim-last, for use with -run.
 func Run(t *testing.T, config Config) {
 	var running sync.WaitGroup
 	slots := make(chan struct{}, concurrentChecks)
