@@ -85,9 +85,7 @@ func onEachDatabase(t *testing.T, apply func(t *testing.T, d database, empty tes
 			apply(t, d, target, copyFiles(t, d.folder))
 
 			ctx, db := t.Context(), target.Open(t)
-			store, err := sqlstore.New(ctx, db, d.dialect)
-			testdb.Check(t, err)
-			t.Cleanup(func() { _ = store.Close() })
+			store := openStore(t, db, d.dialect)
 			checkStepRunsOnce(t, store)
 
 			// idemgen's own migrations must find nothing left to do.
@@ -96,19 +94,29 @@ func onEachDatabase(t *testing.T, apply func(t *testing.T, d database, empty tes
 	}
 }
 
-var recipe = regexp.MustCompile("(?s)```sh\n(from=.*?)```")
+func openStore(t *testing.T, db *sql.DB, dialect sqlstore.Dialect) *sqlstore.Store {
+	store, err := sqlstore.New(t.Context(), db, dialect)
+	testdb.Check(t, err)
+	t.Cleanup(func() { _ = store.Close() })
+	return store
+}
+
+// manualsBlock returns the code block of the manual's page that begins with the given text.
+func manualsBlock(t *testing.T, language, beginning string) string {
+	page, err := os.ReadFile("../../../docs/sql-stores.md")
+	testdb.Check(t, err)
+	block := regexp.MustCompile("(?s)```" + language + "\n(" + beginning + ".*?)```").FindSubmatch(page)
+	if block == nil {
+		t.Fatalf("the manual has no %s block that begins with %s", language, beginning)
+	}
+	return string(block[1])
+}
 
 // copyFiles runs the manual's recipe, and returns the folder that it fills.
 func copyFiles(t *testing.T, dialect string) string {
-	page, err := os.ReadFile("../../../docs/sql-stores.md")
-	testdb.Check(t, err)
-	script := recipe.FindSubmatch(page)
-	if script == nil {
-		t.Fatal("the manual has no recipe")
-	}
 	folder := t.TempDir()
 	forThisTest := strings.NewReplacer("postgres", dialect, " db/", ` "$FOLDER"/`)
-	cmd := exec.CommandContext(t.Context(), "sh", "-ec", forThisTest.Replace(string(script[1])))
+	cmd := exec.CommandContext(t.Context(), "sh", "-ec", forThisTest.Replace(manualsBlock(t, "sh", "from=")))
 	cmd.Env = append(os.Environ(), "FOLDER="+folder)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
