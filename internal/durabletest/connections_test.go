@@ -38,7 +38,7 @@ func TestStepsAndEntriesWithEveryDriverSetting(t *testing.T) {
 		s, outage := f.newSender("mails", newCallee(t), f.noteAnswer), errOutage
 		p := start(f, longLease, func(ctx context.Context, _ string) (string, error) {
 			_, _ = durable.Tx(ctx, "queue", func(ctx context.Context) (string, error) { return "", s.send(ctx, "mail") })
-			_, _ = durable.Tx(ctx, "decline", func(ctx context.Context) (string, error) { return "", errDeclined })
+			_, _ = durable.Tx(ctx, "decline", func(context.Context) (string, error) { return "", errDeclined })
 			return durable.Call(ctx, "call", func(context.Context, string) (string, error) { return "done", outage })
 		})
 		p.leaveUnfinished("key", "")

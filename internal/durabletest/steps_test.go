@@ -324,7 +324,7 @@ func TestStepThatIgnoresABrokenTransactionCommitsNothing(t *testing.T) {
 }
 
 func TestStepThatCommitsByItselfIsNotRunAgain(t *testing.T) {
-	onKinds(t, sqltest.All(), func(t *testing.T, f *fixture) {
+	onKinds(t, sqltest.All(), func(_ *testing.T, f *fixture) {
 		p := start(f, longLease, func(ctx context.Context, ending string) (string, error) {
 			return durable.Tx(ctx, "careless", func(ctx context.Context) (string, error) {
 				_ = f.write(ctx, ending)

@@ -86,7 +86,7 @@ func TestLiveCallIsLeftAlone(t *testing.T) {
 }
 
 func TestCallPastRecoverForIsKeptAndNotRun(t *testing.T) {
-	onEveryStore(t, func(t *testing.T, f *fixture) {
+	onEveryStore(t, func(_ *testing.T, f *fixture) {
 		start(f, longLease, f.checkout(outage)).leaveUnfinished("key", "a")
 		f.passRecoverFor()
 		f.wantBacklog(idem.Backlog{Service: "Shop", Method: "Order", Stuck: 1})
@@ -102,7 +102,7 @@ func TestCallPastRecoverForIsKeptAndNotRun(t *testing.T) {
 func TestWorkerLeavesWhatItDoesNotUnderstand(t *testing.T) {
 	type oldRequest struct{ Item string }
 	type newRequest struct{ Item, Coupon string }
-	onEveryStore(t, func(t *testing.T, f *fixture) {
+	onEveryStore(t, func(_ *testing.T, f *fixture) {
 		failing := start(f, longLease, func(context.Context, newRequest) (string, error) { return "", errOutage })
 		failing.leaveUnfinished("with a coupon", newRequest{"book", "half"})
 		failing.leaveUnfinished("without", newRequest{Item: "book"})
@@ -122,7 +122,7 @@ func TestWorkerLeavesWhatItDoesNotUnderstand(t *testing.T) {
 }
 
 func TestStoppingWorkerHandsItsCallsBack(t *testing.T) {
-	onEveryStore(t, func(t *testing.T, f *fixture) {
+	onEveryStore(t, func(_ *testing.T, f *fixture) {
 		start(f, longLease, f.checkout(outage)).leaveUnfinished("key", "a")
 		f.lapse()
 		charging := make(chan struct{})

@@ -40,13 +40,13 @@ type lateTx struct {
 func (t lateTx) Commit(ctx context.Context, commit idem.Commit) error {
 	switch {
 	case commit.Discard:
-		_ = t.Tx.Rollback(ctx) // It can't fail.
+		_ = t.Rollback(ctx) // It can't fail.
 		if err := t.process.step("between rollback and failure"); err != nil {
 			return err
 		}
 		return t.claimAndCommit(ctx, "failure", commit, func() error { return nil })
 	case t.claim.Last:
-		defer func() { _ = t.Tx.Rollback(ctx) }()
+		defer func() { _ = t.Rollback(ctx) }()
 		return t.claimAndCommit(ctx, "last claim", commit, func() error { return t.Tx.Commit(ctx, commit) })
 	}
 	return t.Tx.Commit(ctx, commit)
