@@ -31,6 +31,8 @@ type processKey struct{}
 func processOf(ctx context.Context) *process { return ctx.Value(processKey{}).(*process) }
 
 func (w *world) serve(ctx context.Context, req idem.Request) (idem.Response, error) {
+	w.running.Add(1)
+	defer w.running.Done()
 	p := &process{world: w}
 	response, err := w.server.RoundTrip(context.WithValue(ctx, processKey{}, p), req)
 	if p.step("before reply") != nil {
@@ -197,6 +199,8 @@ func (t remoteTx) Commit(ctx context.Context, commit idem.Commit) error {
 }
 
 func (t remoteTx) Rollback(ctx context.Context) error {
+	t.process.running.Add(1) // After a handler's timeout this runs in a goroutine of its own, which may outlast the request.
+	defer t.process.running.Done()
 	if err := t.process.step("before rollback"); err != nil {
 		t.abandon(ctx)
 		return err
