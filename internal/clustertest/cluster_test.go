@@ -8,11 +8,13 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/idemgen/idemgen/internal/testdb"
+	"github.com/idemgen/idemgen/runtime/durable"
 	"github.com/idemgen/idemgen/runtime/idem"
 	"github.com/idemgen/idemgen/runtime/store/redisstore"
 	"github.com/idemgen/idemgen/runtime/store/storetest"
@@ -87,6 +89,13 @@ func TestGalera(t *testing.T) {
 		}
 		if unserved := startFleet(t, ledgers, targets...).exercise(nodes[2]); unserved > 0 {
 			t.Errorf("the two nodes that were left did not answer %d keys", unserved)
+		}
+	})
+
+	t.Run("StepsAreRefused", func(t *testing.T) {
+		b := openBackend(t, target{Store: "sqlstore.MySQL", DSN: createDatabase(t, nodes[0]).DSN})
+		if err := durable.Migrate(t.Context(), b.store); err == nil || !strings.Contains(err.Error(), "Galera") {
+			t.Errorf("durable.Migrate gave %v; want a refusal that names Galera", err)
 		}
 	})
 

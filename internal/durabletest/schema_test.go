@@ -5,8 +5,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/idemgen/idemgen/internal/sqltest"
 	"github.com/idemgen/idemgen/runtime/durable"
+	"github.com/idemgen/idemgen/runtime/store/redisstore"
 )
 
 func wantRefusal(t *testing.T, err error, reason string) {
@@ -52,4 +55,10 @@ func TestTablesFollowTheStoresName(t *testing.T) {
 			t.Errorf("the tables have %d calls and %d steps; want 1 and 2", calls, steps)
 		}
 	})
+}
+
+func TestRedisIsRefusedWithTheReason(t *testing.T) {
+	client := redis.NewClient(&redis.Options{Addr: "127.0.0.1:0"}) // The refusal comes before any command.
+	defer func() { _ = client.Close() }()
+	wantRefusal(t, errorOf(durable.New(t.Context(), redisstore.New(client))), "commit with the application's own writes")
 }
