@@ -37,7 +37,10 @@ func (f *field) confirm(ctx context.Context, exec executor, entry Entry, chargeI
 func checkoutField(d testdb.Database) *field { return emptyPgxField(d).withCheckouts() }
 
 func (f *field) withCheckouts() *field {
-	f.contenders = []contender{{plainCode, f.checkOutPlainly}, {withIdemgen, f.checkoutWithSteps()}, {bareSQL, f.checkoutInBareSQL()}, {withDBOS, f.checkoutWithDBOS()}}
+	f.contenders = []contender{
+		{plainCode, f.checkOutPlainly}, {withIdemgen, f.checkoutWithSteps()},
+		{guardedSQL, f.checkoutInBareSQL(guarded)}, {bareSQL, f.checkoutInBareSQL(unguarded)}, {withDBOS, f.checkoutWithDBOS()},
+	}
 	return f
 }
 

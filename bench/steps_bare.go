@@ -1,56 +1,28 @@
 package main
 
-// This file is the checkout's writes in bare SQL, which shows how fast idemgen could be at best. It has the
-// same tables, fence and shared commits. It has no gate, lease or timeout, and handles no duplicate or failure.
+// This file makes the checkout's writes in bare SQL, which shows how fast idemgen could be at best. It has the same tables
+// and shared commits. It has no gate or lease, checks no key or result, and gives up at the first duplicate or failure.
 
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"math/rand/v2"
+	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/idemgen/idemgen/runtime/durable"
 	"github.com/idemgen/idemgen/runtime/store/pgxstore"
 )
 
-const bareSQL = "bare SQL, sharing commits"
-
-// The kinds of write that share commits.
 const (
-	bareAccept = iota
-	bareRecord
-	bareAnswer
-	bareKinds
+	bareSQL     = "bare SQL"
+	guardedSQL  = "bare SQL with guards"
+	bareTimeout = 30 * time.Second
 )
-
-const (
-	bareWrites = `unnest($1::bytea[], $2::text[], $3::bigint[], $4::bytea[]) AS w (key, id, token, data)`
-	bareFence  = `scope = '' AND service = 'Shop' AND method = 'Checkout' AND reply IS NULL`
-
-	// bareSettings keeps a plan that was made for empty tables from scanning full ones.
-	bareSettings = `SELECT set_config('enable_seqscan', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true)`
-
-	bareTxStep = `INSERT INTO bare_steps (call_id, name, kind, result, started, updated) SELECT $2, $4, 1, $5, now(), now()
-		FROM bare WHERE call_key = $1 AND token = $3 AND ` + bareFence + ` FOR SHARE`
-)
-
-var bareStatements = [bareKinds]string{
-	bareAccept: `WITH claimed AS (
-			INSERT INTO bare (call_key, scope, service, method, token, fingerprint, lease_ends, created)
-			SELECT key, '', 'Shop', 'Checkout', token, sha256(data), 'infinity', now() FROM ` + bareWrites + ` ON CONFLICT DO NOTHING)
-		INSERT INTO bare_pending (call_key, scope, service, method, token, id, queue, outbox, request, fingerprint, keep, recover_for, attempts,
-			due, deadline, send_by, created)
-		SELECT key, '', 'Shop', 'Checkout', token, id, 1, '', data, sha256(data), 0, 0, 1, now(), now(), now(), now() FROM ` + bareWrites,
-	bareRecord: `INSERT INTO bare_steps (call_id, name, kind, result, started, updated) SELECT id, 'charge', 2, data, now(), now()
-		FROM ` + bareWrites + `, LATERAL (SELECT FROM bare WHERE call_key = key AND token = w.token AND ` + bareFence + ` FOR SHARE) AS record
-		ON CONFLICT (call_id, name) DO UPDATE SET result = excluded.result, updated = now()`,
-	bareAnswer: `WITH steps AS (DELETE FROM bare_steps WHERE call_id = ANY ($2::text[])), calls AS (DELETE FROM bare_pending WHERE id = ANY ($2::text[]))
-		UPDATE bare SET reply = data, lease_ends = NULL, expires = now() + interval '1 day'
-		FROM ` + bareWrites + `, LATERAL (SELECT ctid AS place FROM bare WHERE call_key = key AND token = w.token AND ` + bareFence + ` LIMIT 1) AS record
-		WHERE bare.ctid = place`,
-}
 
 type bareWrite struct {
 	kind int
@@ -59,20 +31,30 @@ type bareWrite struct {
 }
 
 type bareCall struct {
+	*bareStore
 	key       string
 	token     int64
-	pool      *pgxpool.Pool
-	writes    chan<- bareWrite
 	committed chan struct{}
 }
 
-func (f *field) checkoutInBareSQL() poster {
-	check(durable.Migrate(background, f.pgxStore(pgxstore.WithTable("bare"), pgxstore.WithPurgeInterval(0))))
-	writes := make(chan bareWrite, 1024)
-	go commitBareWrites(f.pool(), writes)
-	f.closers = append(f.closers, func() { close(writes) })
+type bareStore struct {
+	bareStatements
+	pool   *pgxpool.Pool
+	writes chan bareWrite
+}
+
+func (f *field) checkoutInBareSQL(statements bareStatements) poster {
+	check(durable.Migrate(background, f.pgxStore(pgxstore.WithTable(statements.table), pgxstore.WithPurgeInterval(0))))
+	store := &bareStore{statements, f.pool(), make(chan bareWrite, 1024)}
+	go store.commitWrites()
+	f.closers = append(f.closers, func() { close(store.writes) })
 	return func(ctx context.Context, key string, entry Entry) (Receipt, error) {
-		call := &bareCall{key, rand.Int64(), f.pool(), writes, make(chan struct{}, 1)}
+		if store.guarded {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, bareTimeout)
+			defer cancel()
+		}
+		call := &bareCall{store, key, rand.Int64(), make(chan struct{}, 1)}
 		request, receipt := must(json.Marshal(entry)), must(json.Marshal(receiptFor(entry)))
 		call.write(bareAccept, request)
 		call.txStep(ctx, "reserve", request, f.credit, entry.Amount, entry.Account)
@@ -95,20 +77,39 @@ func (c *bareCall) txStep(ctx context.Context, name string, result []byte, query
 	conn := must(c.pool.Acquire(ctx))
 	defer conn.Release()
 	var begin, commit pgx.Batch
-	begin.Queue("BEGIN")
+	for _, statement := range c.begin {
+		begin.Queue(statement)
+	}
 	begin.Queue(query, args...)
 	check(conn.SendBatch(ctx, &begin).Close())
-	commit.Queue(bareTxStep, []byte(c.key), c.key, c.token, []byte(name), result)
+	commit.Queue(c.addStep, []byte(c.key), c.key, c.token, []byte(name), result)
 	commit.Queue("COMMIT")
-	check(conn.SendBatch(ctx, &commit).Close())
+	c.commit(func() error { return conn.SendBatch(background, &commit).Close() })
 }
 
-// commitBareWrites takes all the writes that have arrived, and sends one statement for each kind.
-func commitBareWrites(pool *pgxpool.Pool, writes <-chan bareWrite) {
-	for first := range writes {
+// commit needs a goroutine to be guarded. A context that ended would cancel the commit,
+// and PostgreSQL would then make it visible without its synchronous standby.
+func (s *bareStore) commit(send func() error) {
+	if !s.guarded {
+		check(send())
+		return
+	}
+	ended := make(chan error, 1)
+	go func() { ended <- send() }()
+	select {
+	case err := <-ended:
+		check(err)
+	case <-time.After(bareTimeout):
+		check(context.DeadlineExceeded)
+	}
+}
+
+// commitWrites takes all the writes that have arrived, and sends one statement for each kind.
+func (s *bareStore) commitWrites() {
+	for first := range s.writes {
 		group := []bareWrite{first}
-		for len(writes) > 0 {
-			group = append(group, <-writes)
+		for len(s.writes) > 0 {
+			group = append(group, <-s.writes)
 		}
 		var columns [bareKinds]struct {
 			keys, data [][]byte
@@ -120,15 +121,24 @@ func commitBareWrites(pool *pgxpool.Pool, writes <-chan bareWrite) {
 			c.keys, c.ids, c.tokens, c.data = append(c.keys, []byte(w.call.key)), append(c.ids, w.call.key), append(c.tokens, w.call.token), append(c.data, w.data)
 		}
 		var batch pgx.Batch
-		batch.Queue(bareSettings)
+		batch.Queue(s.settings)
 		for kind, c := range columns {
 			if len(c.keys) > 0 {
-				batch.Queue(bareStatements[kind], c.keys, c.ids, c.tokens, c.data)
+				batch.Queue(s.shared[kind], c.keys, c.ids, c.tokens, c.data).Exec(wantRows(len(c.keys)))
 			}
 		}
-		check(pool.SendBatch(background, &batch).Close())
+		s.commit(func() error { return s.pool.SendBatch(background, &batch).Close() })
 		for _, w := range group {
 			w.call.committed <- struct{}{}
 		}
+	}
+}
+
+func wantRows(rows int) func(pgconn.CommandTag) error {
+	return func(tag pgconn.CommandTag) error {
+		if tag.RowsAffected() != int64(rows) {
+			return fmt.Errorf("a statement for %d writes gave %q", rows, tag)
+		}
+		return nil
 	}
 }

@@ -49,9 +49,10 @@ func (w *wiretap) TraceQueryStart(ctx context.Context, _ *pgx.Conn, _ pgx.TraceQ
 func (w *wiretap) TraceBatchStart(ctx context.Context, _ *pgx.Conn, data pgx.TraceBatchStartData) context.Context {
 	var group []string
 	for _, query := range data.Batch.QueuedQueries {
-		if strings.Contains(query.SQL, "array_agg(n)") {
-			for _, key := range query.Arguments[1].([][]byte) {
-				group = append(group, string(key))
+		if strings.Contains(query.SQL, "SELECT ARRAY (SELECT n FROM") {
+			ids, blobs := query.Arguments[1].([]string), query.Arguments[2].([][]byte)
+			for row := range slices.Chunk(blobs, len(blobs)/len(ids)) {
+				group = append(group, string(row[0]))
 			}
 		}
 	}

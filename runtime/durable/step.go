@@ -107,7 +107,14 @@ type stepContext struct {
 	values context.Context
 }
 
-func (c stepContext) Value(key any) any { return c.values.Value(key) }
-
-// AfterFunc is used by package context, which would otherwise start a goroutine for each child of c.
-func (c stepContext) AfterFunc(f func()) (stop func() bool) { return context.AfterFunc(c.Context, f) }
+// Value also answers package context, which asks for the context that cancels this one.
+// Without that answer it starts a goroutine for each statement, and [context.Cause] finds no cause.
+func (c stepContext) Value(key any) any {
+	if value := c.values.Value(key); value != nil {
+		return value
+	}
+	if canceller, ok := c.Context.Value(key).(context.Context); ok && canceller.Done() == c.Done() {
+		return canceller
+	}
+	return nil
+}

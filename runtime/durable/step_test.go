@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -182,5 +183,28 @@ func TestStepOutlivesItsContextAndTheAnswerWaitsForIt(t *testing.T) {
 		if got, err := r.call(); got != "done" || time.Since(start) != time.Second {
 			w.Errorf("the call gave %q, %v after %s; want its answer after the step", got, err, time.Since(start))
 		}
+	})
+}
+
+func TestStepContextEndsWithItsRunAtNoCostInGoroutines(t *testing.T) {
+	inWorld(t, func(w *world) {
+		const children = 1000
+		w.deploy(func(ctx context.Context, _ string) (string, error) {
+			return durable.Tx(ctx, "slow", func(ctx context.Context) (string, error) {
+				before, child := runtime.NumGoroutine(), ctx
+				for range children {
+					var cancel context.CancelFunc
+					child, cancel = context.WithCancel(ctx)
+					defer cancel()
+				}
+				if started := runtime.NumGoroutine() - before; started > children/2 {
+					w.Errorf("%d children of a step's context started %d goroutines", children, started)
+				}
+				if <-child.Done(); !errors.Is(child.Err(), context.DeadlineExceeded) {
+					w.Errorf("a child ended with %v; want the run's timeout", child.Err())
+				}
+				return "", child.Err()
+			})
+		}).leaveUnfinished()
 	})
 }

@@ -157,7 +157,7 @@ var providersBugs = []bug{
 var crowdsBugs = []bug{
 	plant("a write that its group passed over counts as committed", "P7", before(groupFile, "m.inDoubt = inDoubt", `m.committed = true`)),
 	plant("a write in doubt counts as committed", "P7", before(groupFile, "m.inDoubt = inDoubt", `if inDoubt != nil { m.committed = true; close(m.settled); continue }`)),
-	plant("a write is acknowledged before its group commits", "P7", before(groupFile, "impatience := ", `return nil`)),
+	plant("a write is acknowledged before its group commits", "P7", before(groupFile, "select {", `return nil`)),
 }
 
 var waitsBugs = []bug{

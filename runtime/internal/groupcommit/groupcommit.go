@@ -17,7 +17,7 @@ const (
 	// MaxWrites is the most writes that share one commit.
 	MaxWrites = 128
 
-	// Patience is how long a write waits for its group to start, before it is made alone.
+	// Patience is how long a group may keep other writes waiting, before those are made alone.
 	// Otherwise one connection that has gone silent would hold up every write until it timed out.
 	Patience = time.Second
 )
@@ -69,17 +69,11 @@ func (w *Writer[Write]) Write(ctx context.Context, write Write, alone func() err
 	if m == nil {
 		return alone()
 	}
-	impatience := time.NewTimer(Patience)
-	defer impatience.Stop()
 	select {
 	case <-m.settled:
 	case <-ctx.Done():
 		if w.withdraw(m) {
 			return ctx.Err()
-		}
-	case <-impatience.C:
-		if w.withdraw(m) {
-			return alone()
 		}
 	}
 	if <-m.settled; m.committed || m.inDoubt != nil {
@@ -92,7 +86,7 @@ func (w *Writer[Write]) Write(ctx context.Context, write Write, alone func() err
 func (w *Writer[Write]) join(write Write) *member[Write] {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.unfinished++; w.unfinished == 1 || !w.started.IsZero() && time.Since(w.started) > Patience {
+	if w.unfinished++; w.unfinished == 1 || w.isOverdue() {
 		return nil
 	}
 	m := &member[Write]{write: write, settled: make(chan struct{})}
@@ -104,13 +98,29 @@ func (w *Writer[Write]) join(write Write) *member[Write] {
 	return m
 }
 
+func (w *Writer[Write]) isOverdue() bool {
+	return !w.started.IsZero() && time.Since(w.started) >= Patience
+}
+
+// losePatience passes over the writes that wait behind a group that is overdue.
+func (w *Writer[Write]) losePatience() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.isOverdue() {
+		for _, m := range w.waiting {
+			close(m.settled)
+		}
+		w.waiting = nil
+	}
+}
+
 func (w *Writer[Write]) leave() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.unfinished--
 }
 
-// withdraw takes a member out of the line, and reports false if its group has started.
+// withdraw takes a member out of the line, and reports false if it has left that already.
 func (w *Writer[Write]) withdraw(m *member[Write]) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -127,7 +137,9 @@ func (w *Writer[Write]) commitAll() {
 		for i, m := range group {
 			writes[i] = m.write
 		}
+		impatience := time.AfterFunc(Patience, w.losePatience)
 		committed, inDoubt := w.commit(writes)
+		impatience.Stop()
 		for _, i := range committed {
 			group[i].committed = true
 		}

@@ -178,7 +178,7 @@ func TestWritesDoNotQueueBehindAGroupThatIsOverdue(t *testing.T) {
 			synctest.Wait()
 		}
 		time.Sleep(time.Millisecond)
-		for _, want := range []time.Duration{Patience, 0} {
+		for _, want := range []time.Duration{Patience - time.Millisecond, 0} {
 			start := time.Now()
 			if err := w.Write(t.Context(), 2, func() error { return nil }); err != nil || time.Since(start) != want {
 				t.Errorf("a write gave %v after %s; want %s", err, time.Since(start), want)

@@ -24,9 +24,6 @@ type sharingDatabase struct {
 	writer *groupcommit.Writer[sharedWrite]
 }
 
-// A sharedWrite adds its row to one of a group's statements. It is given its index in the group.
-type sharedWrite func(g *group, index int)
-
 func newSharingDatabase(d *database) *sharingDatabase {
 	s := &sharingDatabase{database: d, shared: newSharedStatements(d.sql)}
 	s.writer = groupcommit.New(s.commit)
@@ -42,12 +39,10 @@ func (s *sharingDatabase) Accept(ctx context.Context, claim idemtype.Claim, call
 	defer leave()
 	claim = neverLapsing(claim)
 	record := idemtype.Record{ID: claim.ID, State: claim.State, Token: claim.Token, Fingerprint: claim.Fingerprint, Route: claim.Route}
-	err = s.share(ctx, len(call.Request)+len(call.Trace),
-		func(g *group, index int) { g.accepts.add(index, claim, s.sql.LockID(claim.ID), call, hold) },
-		func() (err error) {
-			record, err = s.accept(ctx, sqldb.Begun, claim, call, hold)
-			return err
-		})
+	err = s.share(ctx, acceptRow(claim, s.sql.LockID(claim.ID), &call, hold), func() (err error) {
+		record, err = s.accept(ctx, sqldb.Begun, claim, call, hold)
+		return err
+	})
 	if err != nil {
 		return idemtype.Record{}, err
 	}
@@ -55,19 +50,15 @@ func (s *sharingDatabase) Accept(ctx context.Context, claim idemtype.Claim, call
 }
 
 func (s *sharingDatabase) Record(ctx context.Context, run Call, step Step) error {
-	return s.share(ctx, len(step.Result),
-		func(g *group, index int) { g.steps.add(index, run, step) },
-		func() error { return s.database.Record(ctx, run, step) })
+	return s.share(ctx, recordRow(&run, step), func() error { return s.database.Record(ctx, run, step) })
 }
 
 func (s *sharingDatabase) Answer(ctx context.Context, run Call, reply []byte) error {
-	return s.share(ctx, len(reply),
-		func(g *group, index int) { g.answers.add(index, run, reply) },
-		func() error { return s.database.Answer(ctx, run, reply) })
+	return s.share(ctx, answerRow(&run, reply), func() error { return s.database.Answer(ctx, run, reply) })
 }
 
-func (s *sharingDatabase) share(ctx context.Context, bytes int, write sharedWrite, alone func() error) error {
-	if bytes > maxSharedBytes {
+func (s *sharingDatabase) share(ctx context.Context, write sharedWrite, alone func() error) error {
+	if write.size() > maxSharedBytes {
 		return alone()
 	}
 	return s.writer.Write(ctx, write, alone)
@@ -76,10 +67,7 @@ func (s *sharingDatabase) share(ctx context.Context, bytes int, write sharedWrit
 // commit is a [groupcommit.Commit]. It runs under no call's context, or a tracer
 // would show one caller the arguments of the others.
 func (s *sharingDatabase) commit(writes []sharedWrite) (committed []int, inDoubt error) {
-	var g group
-	for index, write := range writes {
-		write(&g, index)
-	}
+	g := groupOf(writes)
 	switch err := s.db.Write(context.Background(), sqldb.Begun, g.statements(s.shared)...); {
 	case err == nil:
 		return g.written(), nil

@@ -45,8 +45,13 @@ func newStatements(dialect sqldb.Dialect) *statements {
 		SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, ` +
 		fromNow("$15") + `, ` + fromNow("$16") + `, ` + fromNow("$17") + `, $18, $19, ` + fromNow("$20") + `, ` + s.Now
 	// The lock makes a takeover wait until this transaction ends, and then see its step.
-	addStep := `INSERT INTO idem_records_steps (call_id, name, kind, result, started, updated)
-		SELECT $6, $7, $8, $9, ` + s.Now + `, ` + s.Now + ` FROM idem_records` + fence + s.shareLock
+	intoSteps := `INSERT INTO idem_records_steps (call_id, name, kind, result, started, updated) `
+	addStep := intoSteps + `SELECT $6, $7, $8, $9, ` + s.Now + `, ` + s.Now + ` FROM idem_records` + fence + s.shareLock
+	if s.SharesCommits {
+		// Every Tx step pays for this statement, and it is cheaper than what a store can wrap around another.
+		isFenced := `COALESCE((SELECT 1 FROM idem_records` + fence + ` AND ` + s.Flush + ` IS NOT NULL` + s.shareLock + `), 0)`
+		addStep = intoSteps + `VALUES ($6, $7, $8 / ` + isFenced + `, $9, ` + s.Now + `, ` + s.Now + `)`
+	}
 	selectCalls := `SELECT id, queue, outbox, call_key, scope, service, method, request, fingerprint, trace, keep, recover_for,
 		token, attempts, last_error, answer, note, part, line, ` +
 		micros("created", "due", "deadline", "send_by", "wakes", "run_ends", s.Now) + ` FROM idem_records_pending`
@@ -138,6 +143,11 @@ func (s *statements) forEach(ids []string, query string, args ...any) []sqldb.St
 
 func statement(query string, args ...any) sqldb.Statement {
 	return sqldb.Statement{SQL: query, Args: args}
+}
+
+// forStep returns addStep or recordStep with its arguments.
+func (s *statements) forStep(query string, run Call, step Step) sqldb.Statement {
+	return sqldb.Statement{SQL: query, Args: stepArgs(run, step), MustMatch: true, Flushes: s.SharesCommits}
 }
 
 // mustMatch returns a statement that fails its transaction if it changes no row.

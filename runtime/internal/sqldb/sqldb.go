@@ -110,6 +110,7 @@ type Statement struct {
 	MustMatch bool
 
 	// Flushes says that it has [Dialect.Flush], which spares its transaction a statement for that.
+	// If it has MustMatch too, it also checks its own match, and divides by zero without one.
 	Flushes bool
 
 	// Into, if set, gets the one value that the statement returns. It needs [Dialect.SharesCommits].

@@ -72,7 +72,10 @@ func queue(batch *pgx.Batch, statements []sqldb.Statement) {
 			batch.Queue(statement.SQL, statement.Args...)
 			continue
 		}
-		batch.Queue(postgres.FailingWithoutMatch(statement.SQL), statement.Args...).Fn = func(results pgx.BatchResults) error {
+		if !statement.Flushes {
+			statement.SQL = postgres.FailingWithoutMatch(statement.SQL)
+		}
+		batch.Queue(statement.SQL, statement.Args...).Fn = func(results pgx.BatchResults) error {
 			_, err := results.Exec()
 			if postgres.IsNoMatch(err) {
 				return sqldb.ErrNoMatch

@@ -2,7 +2,6 @@ package records
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/idemtype"
@@ -121,7 +120,7 @@ func (d database) Write(ctx context.Context, priority sqldb.Priority, statements
 }
 
 func (t *Table) write(ctx context.Context, statements []sqldb.Statement) error {
-	if len(statements) == 1 { // It commits by itself.
+	if len(statements) == 1 && !statements[0].Flushes { // It commits by itself.
 		only := statements[0]
 		only.SQL += t.sql.Durably
 		return Run(ctx, t.engine, []sqldb.Statement{only})
@@ -158,7 +157,7 @@ func (d database) Begin(ctx context.Context, priority sqldb.Priority, isolation 
 	if err != nil {
 		return nil, err
 	}
-	admitted := &unclaimedTx{table: d.table, leave: sync.OnceFunc(slot.Leave)}
+	admitted := &unclaimedTx{table: d.table, slot: slot}
 	err = d.table.attempt(context.WithoutCancel(ctx), func(ctx context.Context) (err error) {
 		admitted.Tx, err = d.table.engine.Open(ctx, isolation, timeout)
 		return err

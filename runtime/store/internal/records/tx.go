@@ -7,9 +7,11 @@ package records
 import (
 	"context"
 	"errors"
+	"sync"
 
 	"github.com/idemgen/idemgen/runtime/idemtype"
 	"github.com/idemgen/idemgen/runtime/internal/sqldb"
+	"github.com/idemgen/idemgen/runtime/store/internal/admission"
 )
 
 // A claimedTx implements [idemtype.Tx].
@@ -54,8 +56,11 @@ func (t *claimedTx) Conflicted(err error) bool {
 type unclaimedTx struct {
 	sqldb.Tx
 	table *Table
-	leave func() // leave gives back the transaction's slot, and may be called twice.
+	slot  admission.Slot
+	left  sync.Once
 }
+
+func (t *unclaimedTx) leave() { t.left.Do(t.slot.Leave) }
 
 func (t *unclaimedTx) Commit(ctx context.Context, commit idemtype.Commit) error {
 	return t.CommitWith(ctx, commit.Discard)
