@@ -4,6 +4,7 @@
 // Its rule is that work which fails, hangs or floods delays only itself.
 //
 //   - Against floods, a free slot goes to the tier, and within that to the line, that has the fewest runs.
+//     A tier whose runs hang would never have the fewest, so a line that has none waits for only a few others.
 //   - Against hangs, the last slots are kept for partitions that have few runs and have not just hung.
 //   - Against failures, a call's third and later tries are paid for from a budget: see budget.go.
 //
@@ -39,6 +40,9 @@ type Scheduler struct {
 
 	budgets
 	bookmarks map[journal.Line]bookmark
+
+	// owed has the lines whose last turn was spent on calls that were refused. They go first.
+	owed []journal.Line
 }
 
 // New returns a scheduler for some queues. maxBackoff is the longest pause of a call that fails alone.
@@ -66,13 +70,7 @@ func (s *Scheduler) Plan() (shares []journal.Share, retryAt time.Time) {
 			return now.Before(s.heldByPartition(line)) || s.hasHung(line.Partition) && !s.hasSlotFor(line)
 		})
 	}
-	for s.running < s.slots {
-		t, at := s.pick(now, &retryAt)
-		if t == nil {
-			break
-		}
-		line := t.serve(at)
-		s.tiers = append(slices.DeleteFunc(s.tiers, func(other *tier) bool { return other == t }), t)
+	give := func(line journal.Line) {
 		if _, planned := shareOf[line]; !planned {
 			shareOf[line] = len(shares)
 			shares = append(shares, s.aim(journal.Share{Line: line, After: s.bookmarks[line].after}))
@@ -80,31 +78,63 @@ func (s *Scheduler) Plan() (shares []journal.Share, retryAt time.Time) {
 		shares[shareOf[line]].Limit++
 		s.count(line, 1)
 	}
+	for _, line := range s.owed {
+		if s.tierOf(line).indexOf(line) >= 0 && s.mayStart(line, now, &retryAt) {
+			give(line)
+		}
+	}
+	for s.owed = nil; s.running < s.slots; {
+		t, at := s.pick(now, &retryAt)
+		if t == nil {
+			break
+		}
+		s.tiers = append(slices.DeleteFunc(s.tiers, func(other *tier) bool { return other == t }), t)
+		give(t.serve(at))
+	}
 	return shares, retryAt
 }
 
 // pick returns the tier, and the index of the line in it, that gets the next slot. Ties go to whichever has waited longest.
 func (s *Scheduler) pick(now time.Time, retryAt *time.Time) (best *tier, at int) {
 	for _, t := range s.tiers {
-		if best != nil && t.running >= best.running {
-			continue
-		}
-		fewest := s.slots
+		next, fewest := -1, s.slots
 		for i, known := range t.known {
-			running := s.inLine[known.Line]
-			if running >= fewest || !s.hasSlotFor(known.Line) {
-				continue
+			if running := s.inLine[known.Line]; running < fewest && s.mayStart(known.Line, now, retryAt) {
+				if next, fewest = i, running; running == 0 {
+					t.asked++
+					break
+				}
 			}
-			if until := s.heldUntil(known.Line); now.Before(until) {
-				*retryAt = earlier(*retryAt, until)
-				continue
-			}
-			if best, at, fewest = t, i, running; running == 0 {
-				break
-			}
+		}
+		if next >= 0 && (best == nil || t.rank() < best.rank()) {
+			best, at = t, next
 		}
 	}
 	return best, at
+}
+
+// mostTurnsMissed is how many slots in a row may go to other tiers while a line has no run.
+// With none, a tier of slow runs would start as many as a tier of quick ones, and so fill the slots.
+const mostTurnsMissed = 2
+
+// rank is lowest for the tier that should be served next.
+func (t *tier) rank() int {
+	if t.asked > mostTurnsMissed {
+		return -1
+	}
+	return t.running
+}
+
+// mayStart reports whether a line may have a slot. If only time holds it back, retryAt is brought forward.
+func (s *Scheduler) mayStart(line journal.Line, now time.Time, retryAt *time.Time) bool {
+	if !s.hasSlotFor(line) {
+		return false
+	}
+	until := s.heldUntil(line)
+	if now.Before(until) {
+		*retryAt = earlier(*retryAt, until)
+	}
+	return !now.Before(until)
 }
 
 // hasSlotFor says who may have the kept slots. Any run may hang, so a partition that took every slot could
@@ -129,18 +159,14 @@ func (s *Scheduler) Claimed(share journal.Share, yield journal.Yield) {
 	defer s.mu.Unlock()
 	s.count(share.Line, len(yield.Runs)-share.Limit)
 	startsAgain, ranOut := s.moveOn(share, yield), yield.Found < share.Limit
-	switch mark, marked := s.bookmarks[share.Line]; {
-	case share.Youngest && yield.Refused > 0:
+	if !share.Youngest {
+		startsAgain = s.moveBookmark(share, yield) || startsAgain
+	} else if yield.Refused > 0 {
 		s.turnAround(share)
-	case yield.Refused > 0:
-		s.bookmarks[share.Line] = mark.past(yield, time.Now())
-	case share.Youngest || mark.passed > 0:
-	case ranOut:
-		startsAgain = startsAgain || marked
-		delete(s.bookmarks, share.Line)
-	case len(yield.Runs) > s.slots/2:
-		// Until the next poll, a backlog's claims skip the dead rows that earlier ones have left in the index.
-		s.bookmarks[share.Line] = bookmark{after: yield.Runs[len(yield.Runs)-1].Place()}
+	}
+	if s.keepsItsTurn(share, yield) {
+		s.owed = append(s.owed, share.Line)
+		return
 	}
 	s.tierOf(share.Line).claimed(share.Line, ranOut && !startsAgain)
 }
@@ -201,19 +227,4 @@ func earlier(a, b time.Time) time.Time {
 		return b
 	}
 	return a
-}
-
-// A bookmark takes claims past the front of a line, where this process may have refused calls. Those stay in
-// line, where a process that can run them finds them as quickly as any others.
-type bookmark struct {
-	after   journal.Place
-	passed  int
-	expires time.Time
-}
-
-// past moves the bookmark on. It expires, since an older call may join the line, but
-// the more calls it has passed, the later, so that reading them again stays cheap.
-func (b bookmark) past(yield journal.Yield, now time.Time) bookmark {
-	passed := b.passed + yield.Refused
-	return bookmark{yield.LastRefused, passed, now.Add(time.Second + time.Duration(passed)*10*time.Millisecond)}
 }

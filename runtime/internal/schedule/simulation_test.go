@@ -20,8 +20,8 @@ var (
 // The promises.
 const (
 	// A healthy tenant's first and second tries start within a poll, plus one run for each other tenant that has
-	// calls. Tenants that hang add nothing, unless two begin to within one timeout; then each may add a timeout.
-	// Each call in the tenant's own line that this release can't decode may take one of its turns.
+	// calls. Tenants that hang add nothing, unless two begin to within one timeout; then each may add a timeout,
+	// until the runs that began before it was known to hang have ended.
 	boundedWait = "healthy work waits only for its turn"
 
 	spared  = "a receiver that is down gets two tries for each call, and then only what the budget pays for"
@@ -39,6 +39,17 @@ type mix struct {
 	*world
 	calm  bool
 	bound time.Duration
+
+	// surprises counts the tenants that begin to hang together, and unsettled those that may still add to a wait.
+	surprises, unsettled int
+	settledAt            time.Time
+}
+
+func (m *mix) keepsBound(waited time.Duration) bool {
+	if m.unsettled == 0 && min(waited, time.Since(m.settledAt)) > m.bound {
+		return false
+	}
+	return waited <= m.bound+time.Duration(m.surprises)*timeout
 }
 
 func (m *mix) succeed() Run { return Run{Took: m.upTo(longestRun)} }
@@ -48,17 +59,16 @@ func (m *mix) fail() Run    { return Run{Took: m.upTo(longestRun), Failed: true}
 func (m *mix) some() int { return []int{0, 0, 1, 1, 2, 3, 3 * enough}[m.IntN(7)] }
 
 func (m *mix) addHealthy() {
-	undecodable := 40 * m.IntN(2)
 	t := m.addTenant("healthy", func(call journal.Call, waited time.Duration) Run {
-		if bound := m.bound + time.Duration(undecodable*len(m.tenants))*longestRun; waited > bound {
-			m.breaks(boundedWait, "try %d of a call waited %s among %d tenants, and the bound is %s", call.Attempts, waited, len(m.tenants), bound)
+		if !m.keepsBound(waited) {
+			m.breaks(boundedWait, "try %d of a call waited %s among %d tenants, and the bound is %s", call.Attempts, waited, len(m.tenants), m.bound)
 		}
 		if call.Attempts == 1 && m.IntN(5) == 0 {
 			return m.fail()
 		}
 		return m.succeed()
 	})
-	m.queue(t, undecodable, foreign)
+	m.queue(t, 40*m.IntN(2), foreign)
 	for range 30 {
 		m.after(m.upTo(stormLasts), func() { m.queue(t, 1, "") })
 	}
@@ -90,8 +100,18 @@ func (m *mix) addFailing(calls int, recovers bool) {
 	}
 }
 
-func (m *mix) addHanging(from time.Duration) {
-	t := m.addTenant("hanging", func(journal.Call, time.Duration) Run { return Run{Took: timeout, Failed: true} })
+func (m *mix) addHanging(from time.Duration, isSurprise bool) {
+	if isSurprise {
+		m.surprises++
+		m.unsettled++
+	}
+	t := m.addTenant("hanging", func(journal.Call, time.Duration) Run {
+		if isSurprise {
+			isSurprise = false
+			m.after(2*timeout, func() { m.unsettled, m.settledAt = m.unsettled-1, time.Now() })
+		}
+		return Run{Took: timeout, Failed: true}
+	})
 	m.after(from, func() { m.queue(t, 300, "") })
 	t.left = -300
 }
@@ -134,18 +154,20 @@ func play(t *testing.T, seed uint64, tamper func(*Scheduler)) (w *world) {
 			m.addFailing(300, true)
 		}
 		hanging, together := m.IntN(5), m.IntN(4) == 0
+		if together && m.IntN(2) == 0 {
+			hanging += slots
+		}
 		for i := range hanging {
 			if together {
-				m.addHanging(m.upTo(timeout))
-				m.bound += timeout
+				m.addHanging(m.upTo(timeout), true)
 			} else {
-				m.addHanging(time.Duration(i) * (timeout + 3*poll))
+				m.addHanging(time.Duration(i)*(timeout+3*poll), false)
 			}
 		}
 		if m.IntN(2) == 0 {
 			m.addLimited()
 		}
-		m.bound += poll + time.Duration(len(m.tenants))*longestRun
+		m.bound = poll + time.Duration(len(m.tenants))*longestRun
 
 		w.keepPolling()
 		w.play(stormLasts)
@@ -195,6 +217,8 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 		"a hang is forgotten":              {boundedWait, eachTrouble(func(t *trouble) { t.hung = false })},
 		"a partition's runs don't count":   {boundedWait, func(s *Scheduler) { clear(s.inPartition) }},
 		"a sweep stops after its one page": {boundedWait, eachTier(func(t *tier) { t.sweeping = false })},
+		"a tier whose runs hang starves":   {boundedWait, eachTier(func(t *tier) { t.asked = 0 })},
+		"each refused call takes a turn":   {boundedWait, func(s *Scheduler) { s.owed = nil }},
 		"refused calls block their line":   {"the worker comes to rest", func(s *Scheduler) { clear(s.bookmarks) }},
 		"failures cost nothing":            {spared, eachTrouble(func(t *trouble) { t.spent = 0 })},
 		"probes have no pause":             {spared, eachTrouble(func(t *trouble) { t.nextProbe = time.Time{} })},
@@ -203,9 +227,10 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 		"runs are not counted":             {"the slots are a limit", func(s *Scheduler) { s.running = 0 }},
 	} {
 		t.Run(name, func(t *testing.T) {
-			const most, from = 200, 47 // The best hidden bug shows at this seed.
+			const most, from = 200, 47 // The best hidden bugs show at this seed.
 			for seed := uint64(from); seed < from+most; seed++ {
-				if w := play(t, seed, bug.tamper); w.broken == bug.promise {
+				// A history that breaks the promise without the bug would prove nothing.
+				if w := play(t, seed, bug.tamper); w.broken == bug.promise && play(t, seed, func(*Scheduler) {}).broken == "" {
 					t.Logf("seed %d: %s", seed, w.detail)
 					return
 				}

@@ -21,6 +21,9 @@ type tier struct {
 	start   journal.Line
 	running int
 
+	// asked counts the slots that a line without runs could have had, since the tier was last served.
+	asked int
+
 	// known has lines that may have calls. The one that was served last is at the end.
 	known []knownLine
 
@@ -119,7 +122,7 @@ func (t *tier) indexOf(line journal.Line) int {
 // serve sends a line to the back.
 func (t *tier) serve(at int) journal.Line {
 	line := t.known[at].Line
-	t.known = append(slices.Delete(t.known, at, at+1), knownLine{Line: line})
+	t.known, t.asked = append(slices.Delete(t.known, at, at+1), knownLine{Line: line}), 0
 	return line
 }
 
