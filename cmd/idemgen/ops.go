@@ -205,6 +205,11 @@ func (o *operation) run(ctx context.Context, command, operand string) error {
 		o.print(call.raw, func() { printCall(o.out, call.value) })
 		return nil
 	}
+	// The same command may be run twice, as by a script that was interrupted.
+	if call.value.Resent && len(o.given["step-never"]) > 0 && len(o.given["version"]) == 0 {
+		return errors.New("the call has been sent again since an operator said that a step never happened, and that send may have taken effect; " +
+			"show it, ask the provider anew, and add the -version that show printed")
+	}
 	form := url.Values{"action": {command}, "version": {call.value.Version}}
 	maps.Copy(form, o.pick(answerFlags...))
 	maps.Copy(form, o.pick("version"))

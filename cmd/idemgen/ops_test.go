@@ -117,6 +117,29 @@ func TestOpsResumesAndReopens(t *testing.T) {
 	}
 }
 
+func TestOpsDoesNotRepeatAFindingForTheSendThatItCaused(t *testing.T) {
+	shop, ops := serveShop(t)
+	commands := []string{"resume -yes -step-never charge one", "resume -yes -step-never charge -all"}
+	shop.Leave(oncall.Checkout, "one")
+	shop.Leave(oncall.Checkout, "many")
+	shop.PassTime()
+	for _, command := range commands {
+		expect(t, ops+command, 0)
+	}
+	shop.Answer("", oncall.ErrOutage)
+	shop.RunDue()
+	shop.PassTime()
+	for _, command := range commands {
+		expect(t, ops+command, 2, "has been sent again since")
+	}
+
+	expect(t, ops+"show one", 0, "at its provider anew")
+	expect(t, ops+"resume -yes -step-never charge one -version "+shop.Find("one").Version, 0)
+	path := filepath.Join(t.TempDir(), "calls.csv")
+	write(t, path, shop.Fill(printed(t, ops+"export"), func(string) (outcome, result, code string) { return "never", "", "" }))
+	expect(t, ops+"apply -yes "+path, 0, "Calls changed: 1.")
+}
+
 func TestOpsChangesMany(t *testing.T) {
 	shop, ops := serveShop(t)
 	for _, key := range []string{"a", "b", "c"} {

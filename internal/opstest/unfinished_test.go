@@ -136,7 +136,11 @@ func TestResumeNeedsAFindingForAStartedCall(t *testing.T) {
 		_, err := shop.Call(oncall.Checkout, "declined")
 		wantError(t, err, oncall.ErrDeclined, "")
 
-		resume("never", never)
+		shop.Must(shop.Find("never").Resume(ctx, store, never))
+		if !shop.Find("never").Progress.Resent || shop.Find("typo").Progress.Resent {
+			t.Error("Resent does not tell which call has a step that is sent again")
+		}
+		shop.RunDue()
 		shop.WantReceipt(oncall.Checkout, "never", oncall.Receipt{ID: 7, Charge: "ch_1"})
 
 		for typed, about := range map[string]string{`9`: "text in double quotes", `null`: "gives no value"} {

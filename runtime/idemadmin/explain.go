@@ -83,13 +83,20 @@ func explainStuck(c call) (meaning, advice string) {
 	case c.Outbox != "":
 		return "It was queued, and no worker will send it again. It may have reached the callee.",
 			"If the last error has a cause that you can remove, do so and resume it. Otherwise look its key up at the callee, and settle it."
-	case slices.ContainsFunc(c.Progress.Steps, func(step idemops.Step) bool { return step.NeedsFinding }):
+	case c.needsFinding() && c.Progress.Resent:
+		return midStep, "It has been sent again since an operator said that a step never happened. " +
+			"Look the step's key up at its provider anew, and resume the call with what you find."
+	case c.needsFinding():
 		return midStep, "Look the step's key up at its provider, and resume the call with what you find."
 	case len(c.openSteps()) > 0:
 		return midStep, "Remove the cause of the last error, and resume it. The step needs no finding, since a worker can finish it safely."
 	}
 	return "It stopped midway, and no worker will run it again.",
 		"Remove the cause of the last error, and resume it. Or finish or undo its steps by hand, and settle it."
+}
+
+func (c call) needsFinding() bool {
+	return c.Progress != nil && slices.ContainsFunc(c.Progress.Steps, func(step idemops.Step) bool { return step.NeedsFinding })
 }
 
 // openSteps returns the outside calls that have started and have no result.

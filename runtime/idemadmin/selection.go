@@ -27,6 +27,10 @@ var effectsOnMany = map[string]string{
 var errNeedsFinding = errors.New("an open step may have taken effect, and its provider may have forgotten the key; " +
 	"export these calls to reconcile them, or resume them again and say that the step never happened")
 
+// errResent keeps a change that is made twice from applying its finding to the send that it caused.
+var errResent = errors.New("it has been sent again since an operator said that a step never happened, and that send may have taken effect; " +
+	"export these calls, and ask the provider anew")
+
 func (x *exchange) selection(ctx context.Context, action string) (batch, error) {
 	form := x.r.PostForm
 	inForm := func(field, message string) error {
@@ -86,6 +90,10 @@ func selected(c call, action string, form url.Values) (item, error) {
 	}
 	switch action {
 	case "resume":
+		if c.needsFinding() && c.Progress.Resent {
+			it.skip = errResent
+			return it, nil
+		}
 		form = neverHappened(c, form)
 	case "settle":
 		if it.skip = hasKnownEffect(c); it.skip != nil {

@@ -45,6 +45,10 @@ type Progress struct {
 
 	// KeyExpired says that an entry's key is too old to be sent again.
 	KeyExpired bool
+
+	// Resent says that the call was once resumed with [Finding.NeverHappened]. What was
+	// found out before then says nothing of the sends since, which may have taken effect.
+	Resent bool
 }
 
 // Unfinished yields the steps calls and the entries of outboxes that are [InProgress] or
@@ -94,7 +98,7 @@ func unfinishedIf(ctx context.Context, store idem.Store, filter journal.Filter, 
 func describeUnfinished(stored journal.Call, steps []journal.Step) Call {
 	progress := &Progress{
 		Request: slices.Clone(stored.Request), Attempts: stored.Attempts, LastError: stored.LastError, Answer: answerIn(stored.Answer),
-		Due: stored.Due, Deadline: stored.Deadline, ID: stored.ID, Waiting: stored.Waiting && !stored.Stuck(),
+		Due: stored.Due, Deadline: stored.Deadline, ID: stored.ID, Waiting: stored.Waiting && !stored.Stuck(), Resent: stored.Resent,
 	}
 	if progress.Waiting {
 		progress.Note = slices.Clone(stored.Note)

@@ -75,6 +75,9 @@ type Call struct {
 	Due      time.Time       `json:"due,omitzero"`
 	Deadline time.Time       `json:"deadline,omitzero"`
 
+	// Resent says that a step was sent again on an operator's word, so an earlier finding no longer holds.
+	Resent bool `json:"resent,omitempty"`
+
 	// Waiting says that the call waits until Due, for a signal or a time. Note is what its callers are told meanwhile.
 	Waiting bool            `json:"waiting,omitempty"`
 	Note    json.RawMessage `json:"note,omitempty"`

@@ -91,6 +91,7 @@ func (m *memory) Intervene(ctx context.Context, call Call, decide func(Call, []S
 	for _, step := range change.Give {
 		r.record(Step{Name: step.Name, Kind: StepGiven, Result: step.Result}, r.Now)
 	}
+	r.Resent = r.Resent || len(change.Forget) > 0
 	r.steps = slices.DeleteFunc(r.steps, func(step Step) bool { return slices.Contains(change.Forget, step.Name) })
 	return nil
 }

@@ -16,7 +16,7 @@ type statements struct {
 	accept, enqueue, addStep, recordStep, moveFence, answerRecord, noteHandled string
 
 	// These take a call's ID first.
-	readToken, lockCall, readSteps, renew, release, restart, deleteCall, deleteSteps, resume, giveStep, storeTerms, forgetStep string
+	readToken, lockCall, readSteps, renew, release, restart, deleteCall, deleteSteps, resume, giveStep, storeTerms, forgetStep, noteResent string
 
 	// remove takes the IDs that [statements.forEach] gives it.
 	remove string
@@ -53,7 +53,7 @@ func newStatements(dialect sqldb.Dialect) *statements {
 		addStep = intoSteps + `VALUES ($6, $7, $8 / ` + isFenced + `, $9, ` + s.Now + `, ` + s.Now + `)`
 	}
 	selectCalls := `SELECT id, queue, outbox, call_key, scope, service, method, request, fingerprint, trace, keep, recover_for,
-		token, attempts, last_error, answer, note, part, line, ` +
+		token, attempts, last_error, answer, note, part, line, resent, ` +
 		micros("created", "due", "deadline", "send_by", "wakes", "run_ends", s.Now) + ` FROM idem_records_pending`
 	s.isStuck = `(due IS NULL OR deadline <= ` + s.Now + `)`
 	isWaiting := `wakes > ` + s.Now
@@ -83,6 +83,7 @@ func newStatements(dialect sqldb.Dialect) *statements {
 		&s.giveStep:   `UPDATE idem_records_steps SET kind = $3, result = $4, updated = ` + s.Now + ` WHERE call_id = $1 AND name = $2`,
 		&s.storeTerms: `UPDATE idem_records_steps SET terms = $3 WHERE call_id = $1 AND name = $2`,
 		&s.forgetStep: `DELETE FROM idem_records_steps WHERE call_id = $1 AND name = $2`,
+		&s.noteResent: `UPDATE idem_records_pending SET resent = 1 WHERE id = $1`,
 
 		&s.remove: `DELETE FROM idem_records_pending WHERE ` + s.ids + ` AND token = $2`,
 
