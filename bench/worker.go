@@ -85,13 +85,20 @@ func measureWorker() {
 			return backlogs[i].recover(batch, func() float64 { return float64(batch) / time.Since(start).Seconds() })
 		}
 	}
+	atFirst := interleave(trials...)
+	// A worker puts each call in its line once, ahead of running it, which the first rounds pay for.
+	for i, b := range backlogs {
+		for b.number("SELECT count(*) FROM "+b.table+"_pending WHERE line = 0") > batch {
+			trials[i]()
+		}
+	}
 	rates := interleave(trials...)
 	for i, b := range backlogs {
 		heaps[i] = b.recover(5*batch, liveHeap)
 	}
-	header("Calls pending", "Recovered/s", "Of the smaller", "Live heap, MB")
+	header("Calls pending", "Recovered/s", "Of the smaller", "The same at first", "Live heap, MB")
 	for i, size := range sizes {
-		row(fmt.Sprint(size), rates[i].rate(), rates[i].over(rates[1]).String(), fmt.Sprintf("%.1f", heaps[i]/1e6))
+		row(fmt.Sprint(size), rates[i].rate(), rates[i].over(rates[1]).String(), atFirst[i].over(atFirst[1]).String(), fmt.Sprintf("%.1f", heaps[i]/1e6))
 	}
 	f.close()
 
