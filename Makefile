@@ -46,6 +46,7 @@ test-long: test-jsonv2
 	go test $(RACE) $(TEST) ./generator
 	go test -C internal $(RACE) $(TEST) ./simulation
 	go test $(RACE) $(TEST) ./runtime/internal/durablesim -run 'Promises|Repeats' -histories 1500
+	go test $(TEST) ./runtime/internal/schedule -run PromisesHold -histories 500
 	go test $(TEST) ./examples/checkout -run SurvivesACrash
 	go test $(TEST) ./examples/checkout/payouts -run LargeBatch -payouts 5000
 	$(WITH_SERVERS) $(MAKE) --no-print-directory -C "$(CURDIR)" long-on-servers

@@ -168,6 +168,36 @@ func TestTenantThatIsBackDrainsAmongManyThatStayDown(t *testing.T) {
 	})
 }
 
+func TestShortOutageEndsSoonAmongManyThatStayDown(t *testing.T) {
+	for _, lasts := range []time.Duration{3 * time.Second, time.Minute} {
+		inWorld(t, func(w *world) {
+			var down atomic.Bool
+			var done, oldTries atomic.Int64
+			p := w.newPost(func(_ context.Context, req idem.Request) (idem.Response, error) {
+				if has(req, "stays down") {
+					oldTries.Add(1)
+				} else if !down.Load() {
+					done.Add(1)
+					return sent, nil
+				}
+				return refusedWith(503), nil
+			}, nil)
+			for n := range 200 {
+				p.queue(fmt.Sprint(n), "stays down", 2)
+			}
+			time.Sleep(10 * time.Minute)
+			down.Store(true)
+			oldTries.Store(0)
+			p.queue("stumbles", "stumbles", 1)
+			time.Sleep(lasts)
+			down.Store(false)
+			if w.wantWithin(time.Minute, &done, 1); lasts == time.Minute && oldTries.Load() < 2 {
+				w.Errorf("meanwhile the others got %d tries; want every other probe", oldTries.Load())
+			}
+		})
+	}
+}
+
 func TestTenantWhoseReceiverHangsDelaysNoOther(t *testing.T) {
 	byPartition := durable.WithPartition(func(req idem.Request) string { return string(req.Body) })
 	forEach(t, map[string][]durable.OutboxOption{"by scope": nil, "by partition": {byPartition}}, func(w *world, opts []durable.OutboxOption) {

@@ -45,9 +45,9 @@ func (s *Scheduler) moveBookmark(share journal.Share, yield journal.Yield) (star
 	return false
 }
 
-// keepsItsTurn reports whether a claim has met only calls that were refused, with more behind them.
+// onlyPassedOver reports whether a claim has met only calls that were refused, with more behind them.
 // The line gives way after each page of those, since even a claim that starts nothing takes time.
-func (s *Scheduler) keepsItsTurn(share journal.Share, yield journal.Yield) bool {
+func (s *Scheduler) onlyPassedOver(share journal.Share, yield journal.Yield) bool {
 	passed := s.bookmarks[share.Line].passed
 	return !share.Youngest && yield.Refused == share.Limit && passed/journal.PageSize == (passed-yield.Refused)/journal.PageSize
 }

@@ -54,6 +54,9 @@ type trouble struct {
 	budget
 	lastFailure time.Time
 
+	// since is when it began to fail. It is zero if the first failure that was seen was a paid try, which follows older ones.
+	since time.Time
+
 	// hung and recovering describe the partition's last run.
 	hung, recovering bool
 
@@ -137,6 +140,9 @@ func (b *budgets) noteFailure(run Run, now time.Time) {
 		if t = (&trouble{tried: map[journal.Line]journal.Place{}}); len(b.troubled) < maxTroubled {
 			b.troubled[partition] = t
 		}
+	}
+	if t.recovering || t.lastFailure.IsZero() && !paid {
+		t.since = now
 	}
 	t.lastFailure, t.hung, t.recovering = now, run.Took > hangTime, false
 	if paid {

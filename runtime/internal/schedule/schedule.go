@@ -6,7 +6,7 @@
 //   - Against floods, a free slot goes to the tier, and within that to the line, that has the fewest runs.
 //     A tier whose runs hang would never have the fewest, so a line that has none waits for only a few others.
 //   - Against hangs, the last slots are kept for partitions that have few runs and have not just hung.
-//   - Against failures, a call's third and later tries are paid for from a budget: see budget.go.
+//   - Against failures, a call's third and later tries are paid for from a budget: see budget.go and newcomer.go.
 //
 // The scheduler knows only a few lines at a time, however many there are: see sweep.go.
 package schedule
@@ -41,7 +41,7 @@ type Scheduler struct {
 	budgets
 	bookmarks map[journal.Line]bookmark
 
-	// owed has the lines whose last turn was spent on calls that were refused. They go first.
+	// owed has the lines whose last turn ended at a place in them that had nothing to run. They go first.
 	owed []journal.Line
 }
 
@@ -70,6 +70,7 @@ func (s *Scheduler) Plan() (shares []journal.Share, retryAt time.Time) {
 			return now.Before(s.heldByPartition(line)) || s.hasHung(line.Partition) && !s.hasSlotFor(line)
 		})
 	}
+	mayStart := func(line journal.Line) bool { return s.mayStart(line, now, &retryAt) }
 	give := func(line journal.Line) {
 		if _, planned := shareOf[line]; !planned {
 			shareOf[line] = len(shares)
@@ -79,27 +80,27 @@ func (s *Scheduler) Plan() (shares []journal.Share, retryAt time.Time) {
 		s.count(line, 1)
 	}
 	for _, line := range s.owed {
-		if s.tierOf(line).indexOf(line) >= 0 && s.mayStart(line, now, &retryAt) {
+		if s.tierOf(line).indexOf(line) >= 0 && mayStart(line) {
 			give(line)
 		}
 	}
 	for s.owed = nil; s.running < s.slots; {
-		t, at := s.pick(now, &retryAt)
+		t, at := s.pick(mayStart)
 		if t == nil {
 			break
 		}
 		s.tiers = append(slices.DeleteFunc(s.tiers, func(other *tier) bool { return other == t }), t)
-		give(t.serve(at))
+		give(t.serve(t.orNewcomer(at, mayStart)))
 	}
 	return shares, retryAt
 }
 
 // pick returns the tier, and the index of the line in it, that gets the next slot. Ties go to whichever has waited longest.
-func (s *Scheduler) pick(now time.Time, retryAt *time.Time) (best *tier, at int) {
+func (s *Scheduler) pick(mayStart func(journal.Line) bool) (best *tier, at int) {
 	for _, t := range s.tiers {
 		next, fewest := -1, s.slots
 		for i, known := range t.known {
-			if running := s.inLine[known.Line]; running < fewest && s.mayStart(known.Line, now, retryAt) {
+			if running := s.inLine[known.Line]; running < fewest && mayStart(known.Line) {
 				if next, fewest = i, running; running == 0 {
 					t.asked++
 					break
@@ -164,7 +165,7 @@ func (s *Scheduler) Claimed(share journal.Share, yield journal.Yield) {
 	} else if yield.Refused > 0 {
 		s.turnAround(share)
 	}
-	if s.keepsItsTurn(share, yield) {
+	if startsAgain && yield.Found == 0 || s.onlyPassedOver(share, yield) {
 		s.owed = append(s.owed, share.Line)
 		return
 	}

@@ -25,7 +25,8 @@ type tier struct {
 	asked int
 
 	// known has lines that may have calls. The one that was served last is at the end.
-	known []knownLine
+	known     []knownLine
+	newcomers newcomers
 
 	// sweeping is set while a sweep is under way, which goes on after the line next. again asks for another after it.
 	sweeping, again bool
@@ -89,6 +90,7 @@ func (s *Scheduler) Found(after journal.Line, page journal.Page) {
 	for _, line := range slices.Compact(page) {
 		if after.Tier == journal.NoLine {
 			s.tierOf(line).offer(line)
+			s.welcome(line)
 		} else {
 			t.know(line)
 			t.next = line
