@@ -168,6 +168,27 @@ func TestTenantThatIsBackDrainsAmongManyThatStayDown(t *testing.T) {
 	})
 }
 
+func TestSlowRetriesOfManyTenantsLeaveSlotsForFirstTries(t *testing.T) {
+	inWorld(t, func(w *world) {
+		var done atomic.Int64
+		p := w.newPost(func(_ context.Context, req idem.Request) (idem.Response, error) {
+			if has(req, "stays down") {
+				time.Sleep(900 * time.Millisecond)
+				return refusedWith(503), nil
+			}
+			time.Sleep(10 * time.Millisecond)
+			done.Add(1)
+			return sent, nil
+		}, nil)
+		for n := range 400 {
+			p.queue(fmt.Sprint(n), "stays down", 1)
+		}
+		time.Sleep(2 * time.Minute)
+		p.queue("healthy", "healthy", 2000)
+		w.wantWithin(5*time.Second, &done, 2000)
+	})
+}
+
 func TestShortOutageEndsSoonAmongManyThatStayDown(t *testing.T) {
 	for _, lasts := range []time.Duration{3 * time.Second, time.Minute} {
 		inWorld(t, func(w *world) {

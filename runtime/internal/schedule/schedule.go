@@ -115,12 +115,12 @@ func (s *Scheduler) pick(mayStart func(journal.Line) bool) (best *tier, at int) 
 }
 
 // mostTurnsMissed is how many slots in a row may go to other tiers while a line has no run.
-// With none, a tier of slow runs would start as many as a tier of quick ones, and so fill the slots.
 const mostTurnsMissed = 2
 
-// rank is lowest for the tier that should be served next.
+// rank is lowest for the tier that should be served next. Paid tries never go ahead by having missed turns,
+// since many tenants that fail slowly would then get a share of the starts, and with that fill the slots.
 func (t *tier) rank() int {
-	if t.asked > mostTurnsMissed {
+	if t.asked > mostTurnsMissed && t.start.Tier != journal.LaterTry {
 		return -1
 	}
 	return t.running
@@ -149,6 +149,8 @@ func (s *Scheduler) hasSlotFor(line journal.Line) bool {
 		leave = s.kept
 	case line.Partition == 0: // Its retries leave room for its first tries.
 		leave = 1
+	case line.Tier == journal.LaterTry: // Paid tries count together, or many tenants that are down would take every kept slot.
+		leave = max(leave, s.methodRuns)
 	}
 	return s.running+min(leave, s.kept) < s.slots
 }
