@@ -169,23 +169,26 @@ func TestTenantThatIsBackDrainsAmongManyThatStayDown(t *testing.T) {
 }
 
 func TestSlowRetriesOfManyTenantsLeaveSlotsForFirstTries(t *testing.T) {
-	inWorld(t, func(w *world) {
+	forEach(t, map[string]time.Duration{"second tries": 3 * time.Second, "later tries": 2 * time.Minute}, func(w *world, after time.Duration) {
 		var done atomic.Int64
+		var tried sync.Map
 		p := w.newPost(func(_ context.Context, req idem.Request) (idem.Response, error) {
-			if has(req, "stays down") {
-				time.Sleep(900 * time.Millisecond)
-				return refusedWith(503), nil
+			if has(req, "healthy") {
+				time.Sleep(10 * time.Millisecond)
+				done.Add(1)
+				return sent, nil
 			}
-			time.Sleep(10 * time.Millisecond)
-			done.Add(1)
-			return sent, nil
+			if _, isRetry := tried.LoadOrStore(req.Key, true); isRetry {
+				time.Sleep(900 * time.Millisecond)
+			}
+			return refusedWith(503), nil
 		}, nil)
 		for n := range 400 {
-			p.queue(fmt.Sprint(n), "stays down", 1)
+			p.queue(fmt.Sprint(n), "stays down", 2)
 		}
-		time.Sleep(2 * time.Minute)
+		time.Sleep(after)
 		p.queue("healthy", "healthy", 2000)
-		w.wantWithin(5*time.Second, &done, 2000)
+		w.wantWithin(10*time.Second, &done, 2000) // In one slot they would take 20 seconds.
 	})
 }
 
@@ -203,10 +206,10 @@ func TestShortOutageEndsSoonAmongManyThatStayDown(t *testing.T) {
 				}
 				return refusedWith(503), nil
 			}, nil)
-			for n := range 200 {
-				p.queue(fmt.Sprint(n), "stays down", 2)
+			for n := range 600 { // Each gets a call every ten minutes.
+				p.queue(fmt.Sprint(n%200), "stays down", 1)
+				time.Sleep(3 * time.Second)
 			}
-			time.Sleep(10 * time.Minute)
 			down.Store(true)
 			oldTries.Store(0)
 			p.queue("stumbles", "stumbles", 1)

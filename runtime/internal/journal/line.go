@@ -115,12 +115,17 @@ type Share struct {
 	Line  Line
 	Limit int
 
+	// Spare is how many more calls to read, in case some are refused.
+	Spare int
+
 	// After, if set, passes over the calls up to a place.
 	After Place
 
 	// Youngest takes calls from the line's end, and ignores After.
 	Youngest bool
 }
+
+func (s Share) reads() int { return s.Limit + s.Spare }
 
 // A ClaimRequest says which calls to claim.
 type ClaimRequest struct {
@@ -146,6 +151,9 @@ type Yield struct {
 	LastRefused Place
 }
 
+// RanOut reports whether the claim of a share has come to the end of its line.
+func (y Yield) RanOut(share Share) bool { return len(y.Runs) < share.Limit && y.Found < share.reads() }
+
 // A verdict is what a claim does with the calls that it has found.
 type verdict struct {
 	yields []Yield
@@ -167,6 +175,9 @@ func (r ClaimRequest) judge(found map[Line][]Call, token int64) verdict {
 	for i, share := range r.Shares {
 		yield := &v.yields[i]
 		for _, call := range found[share.Line] {
+			if len(yield.Runs) == share.Limit {
+				break
+			}
 			if yield.Found++; call.Stuck() {
 				v.stuck = append(v.stuck, call.ID)
 				continue

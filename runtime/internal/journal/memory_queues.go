@@ -94,10 +94,10 @@ func (m *memory) Claim(_ context.Context, request ClaimRequest) ([]Yield, error)
 func (m *memory) rowsFor(share Share) (rows []*row) {
 	queue, line := share.Line.Queue, share.Line.number()
 	if !share.Youngest {
-		return m.dueFrom(spot{queue, line, Place{share.After.Due, share.After.ID + "\x00"}}, line, share.Limit)
+		return m.dueFrom(spot{queue, line, Place{share.After.Due, share.After.ID + "\x00"}}, line, share.reads())
 	}
 	for s := range m.lines.Before(spot{queue: queue, line: line + 1}) {
-		if len(rows) == share.Limit || s.queue != queue || s.line != line {
+		if len(rows) == share.reads() || s.queue != queue || s.line != line {
 			break
 		}
 		rows = append(rows, m.rows[s.ID])

@@ -71,7 +71,7 @@ func (s *statements) dueColumns(queues []Queue) []string {
 func (s *statements) claimQueries(shares []Share) (queries []sqldb.Statement) {
 	var lists [3][]string
 	for _, share := range shares {
-		queue, line, limit := int64(share.Line.Queue), share.Line.number(), int64(share.Limit)
+		queue, line, limit := int64(share.Line.Queue), share.Line.number(), int64(share.reads())
 		switch {
 		case share.Youngest:
 			queries = append(queries, statement(s.claimYoungest, queue, line, limit))

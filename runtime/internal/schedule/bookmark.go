@@ -20,10 +20,10 @@ type bookmark struct {
 	expires time.Time
 }
 
-// moveBookmark reports whether the line may have calls before its bookmark, which has gone.
+// moveBookmark reports whether the next claim goes back to the line's front, where there may be more calls.
 func (s *Scheduler) moveBookmark(share journal.Share, yield journal.Yield) (startsAgain bool) {
 	mark, marked := s.bookmarks[share.Line]
-	now, ranOut := time.Now(), yield.Found < share.Limit
+	now, ranOut := time.Now(), yield.RanOut(share)
 	switch {
 	case yield.Refused > 0 || mark.passed > 0:
 		if yield.Refused > 0 {
@@ -43,11 +43,4 @@ func (s *Scheduler) moveBookmark(share journal.Share, yield journal.Yield) (star
 		s.bookmarks[share.Line] = bookmark{after: yield.Runs[len(yield.Runs)-1].Place()}
 	}
 	return false
-}
-
-// onlyPassedOver reports whether a claim has met only calls that were refused, with more behind them.
-// The line gives way after each page of those, since even a claim that starts nothing takes time.
-func (s *Scheduler) onlyPassedOver(share journal.Share, yield journal.Yield) bool {
-	passed := s.bookmarks[share.Line].passed
-	return !share.Youngest && yield.Refused == share.Limit && passed/journal.PageSize == (passed-yield.Refused)/journal.PageSize
 }

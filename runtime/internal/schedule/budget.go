@@ -8,7 +8,6 @@ package schedule
 // down. The method has one too, for an outage that meets a thousand tenants with one call each.
 
 import (
-	"maps"
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/internal/journal"
@@ -24,8 +23,10 @@ const (
 	// A run that fails after longer than hangTime has hung.
 	hangTime = time.Second
 
-	// A partition's trouble is forgotten after quietTime. No more than maxTroubled are remembered.
+	// A partition's trouble is over after quietTime, if its last run has succeeded. Otherwise it is
+	// remembered for up to downTime, or its next failure would look new. At most maxTroubled are remembered.
 	quietTime   = 5 * time.Minute
+	downTime    = 24 * time.Hour
 	maxTroubled = 10_000
 )
 
@@ -213,7 +214,7 @@ func (b *budgets) moveOn(share journal.Share, yield journal.Yield) (startsAgain 
 	t := b.troubled[share.Line.Partition]
 	switch {
 	case t == nil || share.Line.Tier != journal.LaterTry || share.Youngest:
-	case yield.Found < share.Limit:
+	case yield.RanOut(share):
 		_, startsAgain = t.tried[share.Line]
 		delete(t.tried, share.Line)
 	case len(yield.Runs) > 0:
@@ -228,9 +229,15 @@ func (b *budgets) hasHung(partition journal.Partition) bool {
 }
 
 func (b *budgets) forgetQuiet(now time.Time) {
-	maps.DeleteFunc(b.troubled, func(_ journal.Partition, t *trouble) bool {
-		return now.Sub(later(t.lastFailure, t.pausedUntil)) > quietTime
-	})
+	for partition, t := range b.troubled {
+		switch quiet := now.Sub(later(t.lastFailure, t.pausedUntil)); {
+		case quiet <= quietTime:
+		case t.recovering || quiet > downTime || len(b.troubled) > maxTroubled/2:
+			delete(b.troubled, partition)
+		default:
+			t.hung, t.toldToWait = false, ""
+		}
+	}
 }
 
 func later(a, b time.Time) time.Time {

@@ -3,8 +3,8 @@
 //
 // Its rule is that work which fails, hangs or floods delays only itself.
 //
-//   - Against floods, a free slot goes to the tier, and within that to the line, that has the fewest runs.
-//     A tier whose runs hang would never have the fewest, so a line that has none waits for only a few others.
+//   - Against floods, a free slot goes to the tier, and within that to the line, that has the fewest runs: see turns.go.
+//     A tier whose runs hang would never have the fewest, so it may go ahead once it has missed a few turns.
 //   - Against hangs, the last slots are kept for partitions that have few runs and have not just hung.
 //   - Against failures, a call's third and later tries are paid for from a budget: see budget.go and newcomer.go.
 //
@@ -41,7 +41,7 @@ type Scheduler struct {
 	budgets
 	bookmarks map[journal.Line]bookmark
 
-	// owed has the lines whose last turn ended at a place in them that had nothing to run. They go first.
+	// owed has the lines whose last claim found nothing to run where it looked. They get one more at once.
 	owed []journal.Line
 }
 
@@ -70,6 +70,7 @@ func (s *Scheduler) Plan() (shares []journal.Share, retryAt time.Time) {
 			return now.Before(s.heldByPartition(line)) || s.hasHung(line.Partition) && !s.hasSlotFor(line)
 		})
 	}
+	s.countUnsuspected()
 	mayStart := func(line journal.Line) bool { return s.mayStart(line, now, &retryAt) }
 	give := func(line journal.Line) {
 		if _, planned := shareOf[line]; !planned {
@@ -77,11 +78,14 @@ func (s *Scheduler) Plan() (shares []journal.Share, retryAt time.Time) {
 			shares = append(shares, s.aim(journal.Share{Line: line, After: s.bookmarks[line].after}))
 		}
 		shares[shareOf[line]].Limit++
-		s.count(line, 1)
+		if s.count(line, 1); !s.hasHung(line.Partition) {
+			s.tierOf(line).unsuspected++
+		}
 	}
 	for _, line := range s.owed {
 		if s.tierOf(line).indexOf(line) >= 0 && mayStart(line) {
 			give(line)
+			shares[shareOf[line]].Spare = journal.PageSize
 		}
 	}
 	for s.owed = nil; s.running < s.slots; {
@@ -95,79 +99,19 @@ func (s *Scheduler) Plan() (shares []journal.Share, retryAt time.Time) {
 	return shares, retryAt
 }
 
-// pick returns the tier, and the index of the line in it, that gets the next slot. Ties go to whichever has waited longest.
-func (s *Scheduler) pick(mayStart func(journal.Line) bool) (best *tier, at int) {
-	for _, t := range s.tiers {
-		next, fewest := -1, s.slots
-		for i, known := range t.known {
-			if running := s.inLine[known.Line]; running < fewest && mayStart(known.Line) {
-				if next, fewest = i, running; running == 0 {
-					t.asked++
-					break
-				}
-			}
-		}
-		if next >= 0 && (best == nil || t.rank() < best.rank()) {
-			best, at = t, next
-		}
-	}
-	return best, at
-}
-
-// mostTurnsMissed is how many slots in a row may go to other tiers while a line has no run.
-const mostTurnsMissed = 2
-
-// rank is lowest for the tier that should be served next. Paid tries never go ahead by having missed turns,
-// since many tenants that fail slowly would then get a share of the starts, and with that fill the slots.
-func (t *tier) rank() int {
-	if t.asked > mostTurnsMissed && t.start.Tier != journal.LaterTry {
-		return -1
-	}
-	return t.running
-}
-
-// mayStart reports whether a line may have a slot. If only time holds it back, retryAt is brought forward.
-func (s *Scheduler) mayStart(line journal.Line, now time.Time, retryAt *time.Time) bool {
-	if !s.hasSlotFor(line) {
-		return false
-	}
-	until := s.heldUntil(line)
-	if now.Before(until) {
-		*retryAt = earlier(*retryAt, until)
-	}
-	return !now.Before(until)
-}
-
-// hasSlotFor says who may have the kept slots. Any run may hang, so a partition that took every slot could
-// shut out the others for a whole timeout. The more runs a partition has, the more slots it must leave free.
-func (s *Scheduler) hasSlotFor(line journal.Line) bool {
-	leave := s.inPartition[line.Partition]
-	switch {
-	case line.Partition == 0 && line.Tier == journal.FirstTry: // Without partitions there is no neighbour to leave room for.
-		leave = 0
-	case s.hasHung(line.Partition):
-		leave = s.kept
-	case line.Partition == 0: // Its retries leave room for its first tries.
-		leave = 1
-	case line.Tier == journal.LaterTry: // Paid tries count together, or many tenants that are down would take every kept slot.
-		leave = max(leave, s.methodRuns)
-	}
-	return s.running+min(leave, s.kept) < s.slots
-}
-
 // Claimed takes in what a share has yielded. Each of its runs keeps a slot until [Scheduler.Free].
 // After an error, the yield is empty, and a later [Scheduler.Due] finds the line again.
 func (s *Scheduler) Claimed(share journal.Share, yield journal.Yield) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.count(share.Line, len(yield.Runs)-share.Limit)
-	startsAgain, ranOut := s.moveOn(share, yield), yield.Found < share.Limit
+	startsAgain, ranOut := s.moveOn(share, yield), yield.RanOut(share)
 	if !share.Youngest {
 		startsAgain = s.moveBookmark(share, yield) || startsAgain
 	} else if yield.Refused > 0 {
 		s.turnAround(share)
 	}
-	if startsAgain && yield.Found == 0 || s.onlyPassedOver(share, yield) {
+	if len(yield.Runs) == 0 && share.Spare == 0 && (startsAgain || yield.Refused > 0 && !ranOut) {
 		s.owed = append(s.owed, share.Line)
 		return
 	}

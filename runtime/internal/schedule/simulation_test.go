@@ -74,6 +74,13 @@ func (m *mix) addHealthy() {
 	}
 }
 
+// addBuried returns a tenant whose calls stand behind more that this release can't decode than one turn passes over.
+func (m *mix) addBuried() {
+	t := m.addTenant("buried", func(journal.Call, time.Duration) Run { return m.succeed() })
+	m.queue(t, 3*journal.PageSize, foreign)
+	m.after(m.upTo(stormLasts), func() { m.queue(t, 1, "") })
+}
+
 func (m *mix) addFlooding(calls int) {
 	t := m.addTenant("flooding", func(journal.Call, time.Duration) Run { return m.succeed() })
 	m.after(m.upTo(5*time.Second), func() { m.queue(t, calls, "") })
@@ -167,6 +174,9 @@ func play(t *testing.T, seed uint64, tamper func(*Scheduler)) (w *world) {
 		if m.IntN(2) == 0 {
 			m.addLimited()
 		}
+		if m.IntN(2) == 0 {
+			m.addBuried()
+		}
 		m.bound = poll + time.Duration(len(m.tenants))*longestRun
 
 		w.keepPolling()
@@ -217,7 +227,7 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 		"a hang is forgotten":              {boundedWait, eachTrouble(func(t *trouble) { t.hung = false })},
 		"a partition's runs don't count":   {boundedWait, func(s *Scheduler) { clear(s.inPartition) }},
 		"a sweep stops after its one page": {boundedWait, eachTier(func(t *tier) { t.sweeping = false })},
-		"a tier whose runs hang starves":   {boundedWait, eachTier(func(t *tier) { t.asked = 0 })},
+		"a tier whose runs hang starves":   {boundedWait, eachTier(func(t *tier) { t.missedTurns = 0 })},
 		"each refused call takes a turn":   {boundedWait, func(s *Scheduler) { s.owed = nil }},
 		"refused calls block their line":   {"the worker comes to rest", func(s *Scheduler) { clear(s.bookmarks) }},
 		"failures cost nothing":            {spared, eachTrouble(func(t *trouble) { t.spent = 0 })},

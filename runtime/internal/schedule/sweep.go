@@ -21,8 +21,11 @@ type tier struct {
 	start   journal.Line
 	running int
 
-	// asked counts the slots that a line without runs could have had, since the tier was last served.
-	asked int
+	// unsuspected counts those runs whose partitions have not just hung.
+	unsuspected int
+
+	// missedTurns counts the slots that have gone to other tiers in a row, while a line here had no run.
+	missedTurns int
 
 	// known has lines that may have calls. The one that was served last is at the end.
 	known     []knownLine
@@ -124,7 +127,7 @@ func (t *tier) indexOf(line journal.Line) int {
 // serve sends a line to the back.
 func (t *tier) serve(at int) journal.Line {
 	line := t.known[at].Line
-	t.known, t.asked = append(slices.Delete(t.known, at, at+1), knownLine{Line: line}), 0
+	t.known, t.missedTurns = append(slices.Delete(t.known, at, at+1), knownLine{Line: line}), 0
 	return line
 }
 
