@@ -206,8 +206,8 @@ func (o *operation) run(ctx context.Context, command, operand string) error {
 		return nil
 	}
 	// The same command may be run twice, as by a script that was interrupted.
-	if call.value.Resent && len(o.given["step-never"]) > 0 && len(o.given["version"]) == 0 {
-		return errors.New("the call has been sent again since an operator said that a step never happened, and that send may have taken effect; " +
+	if call.value.Resumed && len(o.given["step-never"]) > 0 && len(o.given["version"]) == 0 {
+		return errors.New("the call has been resumed before, and a send since then may have taken effect; " +
 			"show it, ask the provider anew, and add the -version that show printed")
 	}
 	form := url.Values{"action": {command}, "version": {call.value.Version}}

@@ -130,7 +130,7 @@ func TestOpsDoesNotRepeatAFindingForTheSendThatItCaused(t *testing.T) {
 	shop.RunDue()
 	shop.PassTime()
 	for _, command := range commands {
-		expect(t, ops+command, 2, "has been sent again since")
+		expect(t, ops+command, 2, "has been resumed before")
 	}
 
 	expect(t, ops+"show one", 0, "at its provider anew")

@@ -137,8 +137,8 @@ func TestResumeNeedsAFindingForAStartedCall(t *testing.T) {
 		wantError(t, err, oncall.ErrDeclined, "")
 
 		shop.Must(shop.Find("never").Resume(ctx, store, never))
-		if !shop.Find("never").Progress.Resent || shop.Find("typo").Progress.Resent {
-			t.Error("Resent does not tell which call has a step that is sent again")
+		if !shop.Find("never").Progress.Resumed || shop.Find("typo").Progress.Resumed {
+			t.Error("Resumed does not tell which call has been resumed")
 		}
 		shop.RunDue()
 		shop.WantReceipt(oncall.Checkout, "never", oncall.Receipt{ID: 7, Charge: "ch_1"})

@@ -83,9 +83,8 @@ func explainStuck(c call) (meaning, advice string) {
 	case c.Outbox != "":
 		return "It was queued, and no worker will send it again. It may have reached the callee.",
 			"If the last error has a cause that you can remove, do so and resume it. Otherwise look its key up at the callee, and settle it."
-	case c.needsFinding() && c.Progress.Resent:
-		return midStep, "It has been sent again since an operator said that a step never happened. " +
-			"Look the step's key up at its provider anew, and resume the call with what you find."
+	case c.needsFinding() && c.Progress.Resumed:
+		return midStep, "It has been resumed before, so it may have been sent since. Look the step's key up at its provider anew, and resume the call with what you find."
 	case c.needsFinding():
 		return midStep, "Look the step's key up at its provider, and resume the call with what you find."
 	case len(c.openSteps()) > 0:

@@ -27,9 +27,8 @@ var effectsOnMany = map[string]string{
 var errNeedsFinding = errors.New("an open step may have taken effect, and its provider may have forgotten the key; " +
 	"export these calls to reconcile them, or resume them again and say that the step never happened")
 
-// errResent keeps a change that is made twice from applying its finding to the send that it caused.
-var errResent = errors.New("it has been sent again since an operator said that a step never happened, and that send may have taken effect; " +
-	"export these calls, and ask the provider anew")
+// errResumedBefore keeps a change that is made twice from applying its finding to the send that it caused.
+var errResumedBefore = errors.New("it has been resumed before, and a send since then may have taken effect; export these calls, and ask the provider anew")
 
 func (x *exchange) selection(ctx context.Context, action string) (batch, error) {
 	form := x.r.PostForm
@@ -90,8 +89,8 @@ func selected(c call, action string, form url.Values) (item, error) {
 	}
 	switch action {
 	case "resume":
-		if c.needsFinding() && c.Progress.Resent {
-			it.skip = errResent
+		if c.needsFinding() && c.Progress.Resumed {
+			it.skip = errResumedBefore
 			return it, nil
 		}
 		form = neverHappened(c, form)

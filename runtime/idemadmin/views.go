@@ -129,7 +129,7 @@ func (x *exchange) describe(c call) callView {
 	}
 	if p := c.Progress; p != nil {
 		view.Request, view.Attempts, view.Due, view.Deadline = asJSON(p.Request), p.Attempts, p.Due.UTC(), p.Deadline.UTC()
-		view.Answer, view.Waiting, view.Note, view.Resent = cmp.Or(view.Answer, formatAnswer(c.method, p.Answer)), p.Waiting, asJSON(p.Note), p.Resent
+		view.Answer, view.Waiting, view.Note, view.Resumed = cmp.Or(view.Answer, formatAnswer(c.method, p.Answer)), p.Waiting, asJSON(p.Note), p.Resumed
 		for _, step := range p.Steps {
 			view.Steps = append(view.Steps, describeStep(c, step))
 		}

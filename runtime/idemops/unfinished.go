@@ -46,9 +46,9 @@ type Progress struct {
 	// KeyExpired says that an entry's key is too old to be sent again.
 	KeyExpired bool
 
-	// Resent says that the call was once resumed with [Finding.NeverHappened]. What was
-	// found out before then says nothing of the sends since, which may have taken effect.
-	Resent bool
+	// Resumed says that an operator has resumed the call before. What was found
+	// out until then says nothing of the sends since, which may have taken effect.
+	Resumed bool
 }
 
 // Unfinished yields the steps calls and the entries of outboxes that are [InProgress] or
@@ -98,7 +98,7 @@ func unfinishedIf(ctx context.Context, store idem.Store, filter journal.Filter, 
 func describeUnfinished(stored journal.Call, steps []journal.Step) Call {
 	progress := &Progress{
 		Request: slices.Clone(stored.Request), Attempts: stored.Attempts, LastError: stored.LastError, Answer: answerIn(stored.Answer),
-		Due: stored.Due, Deadline: stored.Deadline, ID: stored.ID, Waiting: stored.Waiting && !stored.Stuck(), Resent: stored.Resent,
+		Due: stored.Due, Deadline: stored.Deadline, ID: stored.ID, Waiting: stored.Waiting && !stored.Stuck(), Resumed: stored.Resumed,
 	}
 	if progress.Waiting {
 		progress.Note = slices.Clone(stored.Note)

@@ -75,8 +75,8 @@ type Call struct {
 	Due      time.Time       `json:"due,omitzero"`
 	Deadline time.Time       `json:"deadline,omitzero"`
 
-	// Resent says that a step was sent again on an operator's word, so an earlier finding no longer holds.
-	Resent bool `json:"resent,omitempty"`
+	// Resumed says that an operator has resumed the call before, so it may have been sent since an earlier finding.
+	Resumed bool `json:"resumed,omitempty"`
 
 	// Waiting says that the call waits until Due, for a signal or a time. Note is what its callers are told meanwhile.
 	Waiting bool            `json:"waiting,omitempty"`

@@ -43,7 +43,7 @@ type Call struct {
 
 	// The journal sets these when it reads a call.
 	Waiting  bool // Waiting says that the call waits for a signal or a time, until Due at the latest.
-	Resent   bool // Resent says that an operator has had a step forgotten, so that it could be sent again.
+	Resumed  bool // Resumed says that an operator has resumed the call at some time.
 	Created  time.Time
 	Due      time.Time // Due is zero for a call that waits for an operator.
 	Deadline time.Time // No run starts after Deadline.

@@ -123,7 +123,7 @@ func (d *database) changeStatements(call Call, change Change) []sqldb.Statement 
 		writes = append(writes, statement(d.sql.giveStep, call.ID, []byte(step.Name), int64(StepGiven), step.Result))
 	}
 	for _, name := range change.Forget {
-		writes = append(writes, statement(d.sql.forgetStep, call.ID, []byte(name)), statement(d.sql.noteResent, call.ID))
+		writes = append(writes, statement(d.sql.forgetStep, call.ID, []byte(name)))
 	}
 	return writes
 }

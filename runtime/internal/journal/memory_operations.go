@@ -84,6 +84,7 @@ func (m *memory) Intervene(ctx context.Context, call Call, decide func(Call, []S
 		return m.settle(ctx, r, change)
 	}
 	r.Token, r.Attempts, r.LastError, r.wakes, r.Deadline = reply.NewToken(), 0, "", time.Time{}, r.Now.Add(r.resumedFor(change))
+	r.Resumed = true
 	m.place(r, NoLine, r.Now)
 	if r.fence = r.Token; change.Answer != nil {
 		r.Answer = change.Answer
@@ -91,7 +92,6 @@ func (m *memory) Intervene(ctx context.Context, call Call, decide func(Call, []S
 	for _, step := range change.Give {
 		r.record(Step{Name: step.Name, Kind: StepGiven, Result: step.Result}, r.Now)
 	}
-	r.Resent = r.Resent || len(change.Forget) > 0
 	r.steps = slices.DeleteFunc(r.steps, func(step Step) bool { return slices.Contains(change.Forget, step.Name) })
 	return nil
 }

@@ -56,15 +56,15 @@ func readCalls(ctx context.Context, db sqldb.Querier, query string, args ...any)
 	err := db.Query(ctx, func(row sqldb.Row) error {
 		var c Call
 		var outbox, key, scope, service, method, lastError []byte
-		var line, resent int64
+		var line, resumed int64
 		var created, due, deadline, sendBy, wakes, runEnds, now sql.NullInt64
 		err := row.Scan(&c.ID, (*int64)(&c.Queue), &outbox, &key, &scope, &service, &method, &c.Request, &c.Fingerprint, &c.Trace,
-			(*int64)(&c.Keep), (*int64)(&c.RecoverFor), &c.Token, &c.Attempts, &lastError, &c.Answer, &c.Note, (*int64)(&c.Partition), &line, &resent,
+			(*int64)(&c.Keep), (*int64)(&c.RecoverFor), &c.Token, &c.Attempts, &lastError, &c.Answer, &c.Note, (*int64)(&c.Partition), &line, &resumed,
 			&created, &due, &deadline, &sendBy, &wakes, &runEnds, &now)
 		c.Record = idemtype.RecordID{Key: string(key), Scope: string(scope), Service: string(service), Method: string(method)}
 		c.Outbox, c.LastError = string(outbox), string(lastError)
 		c.Created, c.Due, c.Deadline, c.SendBy, c.Now = timeOf(created), timeOf(due), timeOf(deadline), timeOf(sendBy), timeOf(now)
-		c.Waiting, c.Resent, c.line, c.RunEnds = wakes.Int64 > now.Int64, resent == 1, lineAt(c.Queue, line), timeOf(runEnds)
+		c.Waiting, c.Resumed, c.line, c.RunEnds = wakes.Int64 > now.Int64, resumed == 1, lineAt(c.Queue, line), timeOf(runEnds)
 		calls = append(calls, c)
 		return err
 	}, query, args...)

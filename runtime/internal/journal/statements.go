@@ -16,7 +16,7 @@ type statements struct {
 	accept, enqueue, addStep, recordStep, moveFence, answerRecord, noteHandled string
 
 	// These take a call's ID first.
-	readToken, lockCall, readSteps, renew, release, restart, deleteCall, deleteSteps, resume, giveStep, storeTerms, forgetStep, noteResent string
+	readToken, lockCall, readSteps, renew, release, restart, deleteCall, deleteSteps, resume, giveStep, storeTerms, forgetStep string
 
 	// remove takes the IDs that [statements.forEach] gives it.
 	remove string
@@ -44,16 +44,17 @@ func newStatements(dialect sqldb.Dialect) *statements {
 			trace, keep, recover_for, attempts, due, deadline, send_by, part, line, wakes, created)
 		SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, ` +
 		fromNow("$15") + `, ` + fromNow("$16") + `, ` + fromNow("$17") + `, $18, $19, ` + fromNow("$20") + `, ` + s.Now
-	// The lock makes a takeover wait until this transaction ends, and then see its step.
 	intoSteps := `INSERT INTO idem_records_steps (call_id, name, kind, result, started, updated) `
+	// The lock makes a takeover wait until this transaction ends, and then see its step.
 	addStep := intoSteps + `SELECT $6, $7, $8, $9, ` + s.Now + `, ` + s.Now + ` FROM idem_records` + fence + s.shareLock
 	if s.SharesCommits {
-		// Every Tx step pays for this statement, and it is cheaper than what a store can wrap around another.
+		// For a run that was taken over this divides by zero, which stops the COMMIT that is sent along with it.
+		// That is cheaper than counting the rows that were inserted.
 		isFenced := `COALESCE((SELECT 1 FROM idem_records` + fence + ` AND ` + s.Flush + ` IS NOT NULL` + s.shareLock + `), 0)`
 		addStep = intoSteps + `VALUES ($6, $7, $8 / ` + isFenced + `, $9, ` + s.Now + `, ` + s.Now + `)`
 	}
 	selectCalls := `SELECT id, queue, outbox, call_key, scope, service, method, request, fingerprint, trace, keep, recover_for,
-		token, attempts, last_error, answer, note, part, line, resent, ` +
+		token, attempts, last_error, answer, note, part, line, resumed, ` +
 		micros("created", "due", "deadline", "send_by", "wakes", "run_ends", s.Now) + ` FROM idem_records_pending`
 	s.isStuck = `(due IS NULL OR deadline <= ` + s.Now + `)`
 	isWaiting := `wakes > ` + s.Now
@@ -79,11 +80,10 @@ func newStatements(dialect sqldb.Dialect) *statements {
 		&s.deleteSteps: `DELETE FROM idem_records_steps WHERE call_id = $1`,
 		&s.restart:     `UPDATE idem_records_pending SET attempts = 1, deadline = ` + fromNow("$3") + ` WHERE id = $1 AND token = $2`,
 		&s.resume: `UPDATE idem_records_pending SET token = $2, attempts = 0, line = 0, wakes = NULL, due = ` + fromNow("$3") + `, deadline = ` + fromNow("$4") + `,
-			last_error = NULL, answer = COALESCE($5, answer) WHERE id = $1`,
+			resumed = 1, last_error = NULL, answer = COALESCE($5, answer) WHERE id = $1`,
 		&s.giveStep:   `UPDATE idem_records_steps SET kind = $3, result = $4, updated = ` + s.Now + ` WHERE call_id = $1 AND name = $2`,
 		&s.storeTerms: `UPDATE idem_records_steps SET terms = $3 WHERE call_id = $1 AND name = $2`,
 		&s.forgetStep: `DELETE FROM idem_records_steps WHERE call_id = $1 AND name = $2`,
-		&s.noteResent: `UPDATE idem_records_pending SET resent = 1 WHERE id = $1`,
 
 		&s.remove: `DELETE FROM idem_records_pending WHERE ` + s.ids + ` AND token = $2`,
 
@@ -148,7 +148,7 @@ func statement(query string, args ...any) sqldb.Statement {
 
 // forStep returns addStep or recordStep with its arguments.
 func (s *statements) forStep(query string, run Call, step Step) sqldb.Statement {
-	return sqldb.Statement{SQL: query, Args: stepArgs(run, step), MustMatch: true, Flushes: s.SharesCommits}
+	return sqldb.Statement{SQL: query, Args: stepArgs(run, step), MustMatch: true, FailsItself: s.SharesCommits}
 }
 
 // mustMatch returns a statement that fails its transaction if it changes no row.

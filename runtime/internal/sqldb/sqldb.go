@@ -110,8 +110,11 @@ type Statement struct {
 	MustMatch bool
 
 	// Flushes says that it has [Dialect.Flush], which spares its transaction a statement for that.
-	// If it has MustMatch too, it also checks its own match, and divides by zero without one.
 	Flushes bool
+
+	// FailsItself says that a statement with MustMatch divides by zero if it has no match, and has [Dialect.Flush].
+	// The store then needs to add nothing to it. It needs [Dialect.SharesCommits].
+	FailsItself bool
 
 	// Into, if set, gets the one value that the statement returns. It needs [Dialect.SharesCommits].
 	// A commit that has failed may still be running, so Into can be read only after one that succeeded.

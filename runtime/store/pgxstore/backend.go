@@ -72,7 +72,7 @@ func queue(batch *pgx.Batch, statements []sqldb.Statement) {
 			batch.Queue(statement.SQL, statement.Args...)
 			continue
 		}
-		if !statement.Flushes {
+		if !statement.FailsItself {
 			statement.SQL = postgres.FailingWithoutMatch(statement.SQL)
 		}
 		batch.Queue(statement.SQL, statement.Args...).Fn = func(results pgx.BatchResults) error {

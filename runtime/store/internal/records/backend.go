@@ -120,7 +120,7 @@ func (d database) Write(ctx context.Context, priority sqldb.Priority, statements
 }
 
 func (t *Table) write(ctx context.Context, statements []sqldb.Statement) error {
-	if len(statements) == 1 && !statements[0].Flushes { // It commits by itself.
+	if len(statements) == 1 && !statements[0].FailsItself { // It commits by itself.
 		only := statements[0]
 		only.SQL += t.sql.Durably
 		return Run(ctx, t.engine, []sqldb.Statement{only})

@@ -21,14 +21,14 @@ SET SESSION lock_wait_timeout = 1;
 -- part is a hash of the call's partition. line says where a call that is due queues, and is 0
 -- for any other. A call waits, and its callers get its note, for as long as wakes lies ahead.
 -- run_ends is when the run that a worker claimed last has ended, at the latest.
--- resent is 1 once an operator has said that a step never happened.
+-- resumed is 1 once an operator has resumed the call.
 ALTER TABLE idem_records_pending
     ADD COLUMN part      BIGINT  NOT NULL DEFAULT 0,
     ADD COLUMN line      BIGINT  NOT NULL DEFAULT 0,
     ADD COLUMN wakes     DATETIME(6),
     ADD COLUMN run_ends  DATETIME(6),
     ADD COLUMN signalled INTEGER NOT NULL DEFAULT 0,
-    ADD COLUMN resent    INTEGER NOT NULL DEFAULT 0,
+    ADD COLUMN resumed   INTEGER NOT NULL DEFAULT 0,
     ADD COLUMN note      BLOB,
     ADD INDEX queue_line (queue, line, due, id),
     ADD INDEX by_key (call_key);

@@ -20,14 +20,14 @@ SET LOCAL lock_timeout = '5s';
 -- part is a hash of the call's partition. line says where a call that is due queues, and is 0
 -- for any other. A call waits, and its callers get its note, for as long as wakes lies ahead.
 -- run_ends is when the run that a worker claimed last has ended, at the latest.
--- resent is 1 once an operator has said that a step never happened.
+-- resumed is 1 once an operator has resumed the call.
 ALTER TABLE idem_records_pending
     ADD COLUMN part      bigint  NOT NULL DEFAULT 0,
     ADD COLUMN line      bigint  NOT NULL DEFAULT 0,
     ADD COLUMN wakes     timestamptz,
     ADD COLUMN run_ends  timestamptz,
     ADD COLUMN signalled integer NOT NULL DEFAULT 0,
-    ADD COLUMN resent    integer NOT NULL DEFAULT 0,
+    ADD COLUMN resumed   integer NOT NULL DEFAULT 0,
     ADD COLUMN note      bytea;
 
 -- A query that names this expression can't be given the index on (queue, due) by mistake.
