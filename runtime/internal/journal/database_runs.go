@@ -39,7 +39,7 @@ func (d *database) TakeOver(ctx context.Context, run Call) (steps []Step, err er
 }
 
 func (d *database) Record(ctx context.Context, run Call, step Step) error {
-	return lostIfNoMatch(d.db.Write(ctx, sqldb.Begun, d.sql.forStep(d.sql.recordStep, run, step)))
+	return lostIfNoMatch(d.db.Write(ctx, sqldb.Begun, mustMatch(d.sql.recordStep, stepArgs(run, step)...)))
 }
 
 func (d *database) Answer(ctx context.Context, run Call, reply []byte) error {
@@ -68,7 +68,9 @@ type databaseTx struct {
 }
 
 func (t databaseTx) CommitStep(ctx context.Context, run Call, step Step, discard bool) error {
-	return lostIfNoMatch(t.CommitWith(ctx, discard, t.sql.forStep(t.sql.addStep, run, step)))
+	add := mustMatch(t.sql.addStep, stepArgs(run, step)...)
+	add.FailsItself = t.sql.SharesCommits
+	return lostIfNoMatch(t.CommitWith(ctx, discard, add))
 }
 
 func (t databaseTx) CommitRemoval(ctx context.Context, run Call) error {

@@ -47,6 +47,7 @@ func newStatements(dialect sqldb.Dialect) *statements {
 	intoSteps := `INSERT INTO idem_records_steps (call_id, name, kind, result, started, updated) `
 	// The lock makes a takeover wait until this transaction ends, and then see its step.
 	addStep := intoSteps + `SELECT $6, $7, $8, $9, ` + s.Now + `, ` + s.Now + ` FROM idem_records` + fence + s.shareLock
+	recordStep := addStep + ` ` + s.onSameStep + ` result = $9, updated = ` + s.Now
 	if s.SharesCommits {
 		// For a run that was taken over this divides by zero, which stops the COMMIT that is sent along with it.
 		// That is cheaper than counting the rows that were inserted.
@@ -63,7 +64,7 @@ func newStatements(dialect sqldb.Dialect) *statements {
 		&s.enqueue:      insertCall,
 		&s.accept:       insertCall + ` FROM idem_records` + fence,
 		&s.addStep:      addStep,
-		&s.recordStep:   addStep + ` ` + s.onSameStep + ` result = $9, updated = ` + s.Now,
+		&s.recordStep:   recordStep,
 		&s.moveFence:    `UPDATE idem_records SET token = $5` + unanswered,
 		&s.answerRecord: `UPDATE idem_records SET reply = $6, lease_ends = NULL, expires = ` + fromNow("$7") + fence,
 		&s.noteHandled: `INSERT INTO idem_records (call_key, scope, service, method, token, fingerprint, reply, created, expires)
@@ -144,11 +145,6 @@ func (s *statements) forEach(ids []string, query string, args ...any) []sqldb.St
 
 func statement(query string, args ...any) sqldb.Statement {
 	return sqldb.Statement{SQL: query, Args: args}
-}
-
-// forStep returns addStep or recordStep with its arguments.
-func (s *statements) forStep(query string, run Call, step Step) sqldb.Statement {
-	return sqldb.Statement{SQL: query, Args: stepArgs(run, step), MustMatch: true, FailsItself: s.SharesCommits}
 }
 
 // mustMatch returns a statement that fails its transaction if it changes no row.
