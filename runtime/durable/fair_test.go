@@ -193,33 +193,35 @@ func TestSlowRetriesOfManyTenantsLeaveSlotsForFirstTries(t *testing.T) {
 }
 
 func TestShortOutageEndsSoonAmongManyThatStayDown(t *testing.T) {
-	for _, lasts := range []time.Duration{3 * time.Second, time.Minute} {
-		inWorld(t, func(w *world) {
-			var down atomic.Bool
-			var done, oldTries atomic.Int64
-			p := w.newPost(func(_ context.Context, req idem.Request) (idem.Response, error) {
-				if has(req, "stays down") {
-					oldTries.Add(1)
-				} else if !down.Load() {
-					done.Add(1)
-					return sent, nil
-				}
-				return refusedWith(503), nil
-			}, nil)
-			for n := range 600 { // Each gets a call every ten minutes.
-				p.queue(fmt.Sprint(n%200), "stays down", 1)
-				time.Sleep(3 * time.Second)
+	type outage struct{ betweenOthersCalls, lasts time.Duration }
+	forEach(t, map[string]outage{
+		"of seconds":  {3 * time.Second, 3 * time.Second},
+		"of a minute": {3 * time.Second, time.Minute},
+		"of two tries, just after theirs started": {10 * time.Millisecond, 0},
+	}, func(w *world, o outage) {
+		var back atomic.Bool
+		var done, tries, othersTries atomic.Int64
+		p := w.newPost(func(_ context.Context, req idem.Request) (idem.Response, error) {
+			if has(req, "stays down") {
+				othersTries.Add(1)
+			} else if tries.Add(1) > 2 && back.Load() {
+				done.Add(1)
+				return sent, nil
 			}
-			down.Store(true)
-			oldTries.Store(0)
-			p.queue("stumbles", "stumbles", 1)
-			time.Sleep(lasts)
-			down.Store(false)
-			if w.wantWithin(time.Minute, &done, 1); lasts == time.Minute && oldTries.Load() < 2 {
-				w.Errorf("meanwhile the others got %d tries; want every other probe", oldTries.Load())
-			}
-		})
-	}
+			return refusedWith(503), nil
+		}, nil)
+		for n := range 600 {
+			p.queue(fmt.Sprint(n%200), "stays down", 1)
+			time.Sleep(o.betweenOthersCalls)
+		}
+		othersTries.Store(0)
+		p.queue("stumbles", "stumbles", 1)
+		time.Sleep(o.lasts)
+		if back.Store(true); o.lasts == time.Minute && othersTries.Load() < 2 {
+			w.Errorf("in a minute the others got %d tries; want every other probe", othersTries.Load())
+		}
+		w.wantWithin(time.Minute, &done, 1)
+	})
 }
 
 func TestTenantWhoseReceiverHangsDelaysNoOther(t *testing.T) {

@@ -4,6 +4,7 @@ package schedule
 // which takes an hour if there are hundreds and little succeeds. A tenant whose trouble is new is far more likely to be back.
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 )
 
 // newcomers has lines of paid tries whose partitions began to fail less than quietTime ago.
+// Those that have failed the fewest paid tries come first, and among them the newest.
 type newcomers struct {
 	lines   []journal.Line
 	hadTurn bool
@@ -22,13 +24,16 @@ func (s *Scheduler) welcome(line journal.Line) {
 		t := s.troubled[line.Partition]
 		return t == nil || time.Since(t.since) >= quietTime
 	}
-	if line.Tier != journal.LaterTry || isOld(line) {
+	n := &s.tierOf(line).newcomers
+	if line.Tier != journal.LaterTry || isOld(line) || slices.Contains(n.lines, line) {
 		return
 	}
-	n := &s.tierOf(line).newcomers
-	if n.lines = slices.DeleteFunc(n.lines, isOld); len(n.lines) < enough && !slices.Contains(n.lines, line) {
-		n.lines = append(n.lines, line)
-	}
+	n.lines = append(slices.DeleteFunc(n.lines, isOld), line)
+	slices.SortFunc(n.lines, func(a, b journal.Line) int {
+		first, second := s.troubled[a.Partition], s.troubled[b.Partition]
+		return cmp.Or(cmp.Compare(first.spent, second.spent), second.since.Compare(first.since))
+	})
+	n.lines = n.lines[:min(len(n.lines), enough)]
 }
 
 // orNewcomer is given the index of the line that is next in a tier. Every other time, it returns that of a newcomer instead.
