@@ -108,7 +108,7 @@ type stepContext struct {
 }
 
 // Value also answers package context, which asks for the context that cancels this one.
-// Without that answer it starts a goroutine for each statement, and [context.Cause] finds no cause.
+// Without that answer it starts a goroutine for each child of c, and [context.Cause] finds no cause.
 func (c stepContext) Value(key any) any {
 	if value := c.values.Value(key); value != nil {
 		return value
